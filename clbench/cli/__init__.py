@@ -1,0 +1,32 @@
+"""The `clbench` command. Commands import what they need when they run, which keeps `--help` quick."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from clbench.cli import data, listing, results, run
+from clbench.errors import UserError
+
+app = typer.Typer(
+    help="A benchmark harness for continual learning.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("run")(run.run)
+app.command("list")(listing.show)
+app.add_typer(data.app, name="data")
+app.command("results")(results.show)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="clbench")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except PermissionError as error:
+        print(f"Error: no access to {error.filename}. Change its permissions.", file=sys.stderr)
+        sys.exit(2)

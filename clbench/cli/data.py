@@ -1,0 +1,97 @@
+"""`clbench data`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clbench.cli import options
+from clbench.cli.output import print_csv, print_table
+from clbench.errors import UserError
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from clbench.scenario import Scenario
+
+app = typer.Typer(help="Download, check and list a scenario's data.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario's name or TOML file.")]
+
+
+def _scenario(name: str, data: "Path | None", settings: list[str] | None) -> "Scenario":
+    from clbench.choices import choose_scenario
+
+    return choose_scenario(name, data, settings=options.parse_settings(settings)).scenario
+
+
+def offer_downloads(scenario: "Scenario", agreed: bool) -> None:
+    downloads = scenario.downloads()
+    if not downloads:
+        print("There is nothing to download.", file=sys.stderr)
+        return
+    lines = [f"{download.about}\n  from {download.url}\n  to   {download.path}" for download in downloads]
+    print(scenario.licence, "", *lines, sep="\n", file=sys.stderr)
+    if not agreed:
+        print("\nAccept these terms and download? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise UserError(
+                "Nothing was downloaded. To accept the terms, answer y or use `data fetch --yes`."
+            )
+    for download in downloads:
+        download.fetch()
+
+
+@app.command()
+def fetch(
+    name: Name,
+    data: options.Data = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Accept the licence without being asked.")] = False,
+) -> None:
+    """Show the licence, ask, and download what is missing."""
+    scenario = _scenario(name, data, None)
+    offer_downloads(scenario, yes)
+    stream = scenario.stream()
+    print(f"Ready: {len(stream.ids):,} samples in {len(stream.tasks)} tasks.", *stream.notes, sep="\n")
+
+
+@app.command()
+def check(name: Name, data: options.Data = None, settings: options.ScenarioSettings = None) -> None:
+    """Decode every sample, and count them by task and class."""
+    import numpy as np
+
+    stream = _scenario(name, data, settings).stream()
+    stream.inputs.load()
+    parts = [(f"task {i}", rows) for i, rows in enumerate(stream.tasks.values(), 1)] + list(
+        stream.held_out.items()
+    )
+    counts = np.array([np.bincount(stream.labels[rows], minlength=len(stream.classes)) for _, rows in parts])
+    rows = [[label, *row] for label, row in zip(stream.classes, counts.T, strict=True)]
+    print_table(["", *(part for part, _ in parts)], [*rows, ["all", *counts.sum(1)]])
+    print(
+        f"\nTasks: {', '.join(stream.tasks)}", f"Fingerprint: {stream.fingerprint}", *stream.notes, sep="\n"
+    )
+
+
+@app.command()
+def samples(
+    name: Name,
+    data: options.Data = None,
+    settings: options.ScenarioSettings = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Matters only if the scenario shuffles.")] = 0,
+) -> None:
+    """Print the stream as CSV: one epoch of training rows in order, then the rows that are scored."""
+    scenario = _scenario(name, data, settings)
+    stream = scenario.stream()
+    parts = [
+        ("train", str(task + 1), scenario.config.order(rows, seed, task, 0))
+        for task, rows in enumerate(stream.tasks.values())
+    ]
+    parts += [(split, "", rows) for split, rows in stream.held_out.items()]
+    print_csv(
+        ["split", "task", "id", "label"],
+        (
+            [split, task, stream.ids[row], stream.classes[stream.labels[row]]]
+            for split, task, rows in parts
+            for row in rows
+        ),
+    )

@@ -1,0 +1,48 @@
+"""`clbench list`."""
+
+from typing import Annotated
+
+import typer
+
+from clbench import registry
+from clbench.cli.output import print_table
+from clbench.errors import unknown
+from clbench.specs import ScenarioSpec, Spec
+
+
+def show(name: Annotated[str | None, typer.Argument(help="A scenario or strategy.")] = None) -> None:
+    """List the scenarios and strategies, or the settings of one."""
+    installed = registry.installed()
+    specs: list[Spec] = [*installed.scenarios.values(), *installed.strategies.values()]
+    if name is None:
+        for title, table in (("Scenario", installed.scenarios), ("Strategy", installed.strategies)):
+            print_table([title, "Kind", ""], ([s.name, s.kind, s.summary] for s in table.values()))
+            print()
+        print("`clbench list NAME` shows the settings of one.", *installed.problems, sep="\n")
+    elif matches := [spec for spec in specs if spec.name == name]:
+        for spec in matches:
+            _describe(spec)
+    else:
+        raise unknown("scenario or strategy", name, {spec.name for spec in specs})
+
+
+def _describe(spec: Spec) -> None:
+    import clbench
+
+    is_scenario = isinstance(spec, ScenarioSpec)
+    plugin: type[clbench.Scenario | clbench.Strategy] = registry.load(
+        spec, clbench.Scenario if is_scenario else clbench.Strategy
+    )
+    print(f"{spec.name}, version {spec.version}: {spec.summary}\n")
+    print(f"Settings, for {'--scenario-set' if is_scenario else '--set'} KEY=VALUE:")
+    schema = plugin.Config.model_json_schema()["properties"]
+    for key, field in plugin.Config.model_fields.items():
+        default = (
+            " (required)" if field.is_required() else f" = {field.get_default(call_default_factory=True)}"
+        )
+        choices = "|".join(map(str, schema[key].get("enum", [])))
+        print(f"  {key}{default}" + (f"  ({choices})" if choices else ""))
+        if field.description:
+            print(f"      {field.description}")
+    for preset, values in plugin.presets.items():
+        print(f"--preset {preset} sets", ", ".join(f"{key}={value}" for key, value in values.items()))

@@ -1,0 +1,122 @@
+"""`clbench run`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clbench.cli import options
+from clbench.cli.data import offer_downloads
+from clbench.cli.output import print_table
+from clbench.errors import DataMissing
+
+if TYPE_CHECKING:
+    from clbench.records import Record
+    from clbench.runner import Outcome
+
+MOST_CLASSES = 40
+
+
+def run(
+    scenario: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="`clbench list` shows the names.")],
+    strategy: Annotated[str, typer.Option(metavar="NAME", help="`clbench list` shows the names.")],
+    data: options.Data = None,
+    seed: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Repeat it for several runs; else 0.")
+    ] = None,
+    preset: options.Preset = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the strategy.")
+    ] = None,
+    scenario_settings: options.ScenarioSettings = None,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]|mps", help="auto prefers CUDA.")] = "auto",
+    name: Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the results.")] = None,
+    results: options.ResultsFolder = None,
+    force: Annotated[bool, typer.Option("--force", help="Repeat a finished run.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per run.")] = False,
+) -> None:
+    """Run a strategy on a scenario. The same command resumes an interrupted run."""
+    from clbench.choices import choose_scenario
+    from clbench.job import Job
+    from clbench.records import Results
+    from clbench.runner import run_job
+    from clbench.storage import results_dir
+
+    quiet = partial(redirect_stdout, sys.stderr)  # what plugins print must not mix with the results
+    with quiet():
+        chosen = choose_scenario(scenario, data, preset, options.parse_settings(scenario_settings))
+        make_job = partial(Job, chosen, strategy, preset, options.parse_settings(settings), device)
+        try:
+            job = make_job()
+        except DataMissing as missing:
+            if not (sys.stdin.isatty() and sys.stderr.isatty()):
+                raise
+            print(f"{missing}\n")
+            offer_downloads(chosen.scenario, agreed=False)
+            job = make_job()
+
+    for one in dict.fromkeys(seed or [0]):
+        try:
+            with quiet():
+                outcome = run_job(job, one, Results(results_dir(results)), name, force)
+        except KeyboardInterrupt:
+            print("Interrupted. The same command resumes the run.", file=sys.stderr)
+            raise
+        if as_json:
+            print(json.dumps(_summary(outcome)), flush=True)
+        else:
+            _print_report(outcome.record)
+
+
+def _summary(outcome: "Outcome") -> dict[str, object]:
+    record = outcome.record
+    return {
+        "run_id": record.run_id,
+        "scenario": record.scenario.name,
+        "strategy": record.strategy.name,
+        "seed": record.seed,
+        "label": record.label,
+        "metrics": record.final,
+        "seconds": record.seconds.model_dump(),
+        "device": record.environment.device,
+        "features_cached": record.backbone and record.backbone.cached,
+        "reused": outcome.reused,
+    }
+
+
+def _print_report(record: "Record") -> None:
+    from clbench.progress import duration
+
+    tasks = range(1, len(record.scenario.tasks) + 1)
+    rows: dict[tuple[str, str | None], dict[int, float]] = {}
+    support = {}
+    for metric in record.metrics:
+        rows.setdefault((metric.name, metric.label), {})[metric.task] = metric.value
+        support[metric.name, metric.label] = metric.support
+    many = sum(label is not None for _, label in rows) > MOST_CLASSES
+
+    print(
+        f"\n{record.strategy.name} on {record.scenario.name}, seed {record.seed}: per cent after each task\n"
+    )
+    print_table(
+        ["", *(f"task {task}" for task in tasks), "samples"],
+        (
+            [label or name.replace("_", " ").replace("amca", "AMCA")]
+            + [f"{100 * values[task]:.2f}" if task in values else "" for task in tasks]
+            + [support[name, label]]
+            for (name, label), values in rows.items()
+            if label is None or not many
+        ),
+    )
+    if many:
+        print("The figures for each class are in the metrics table of `clbench results`.")
+    phases = ", ".join(f"{phase} {duration(s)}" for phase, s in record.seconds if phase != "total")
+    print(
+        f"\nRun {record.run_id} on {record.environment.hardware}: {duration(record.seconds.total)} ({phases})"
+    )
+    if record.backbone and record.backbone.cached:
+        print("The features came from the cache; their time is that of the first extraction.")
+    sys.stdout.flush()

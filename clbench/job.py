@@ -1,0 +1,125 @@
+"""A scenario, a strategy and their settings: everything that the seeds of one command share."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from clbench import registry
+from clbench.choices import ChosenScenario
+from clbench.errors import UserError, unknown
+from clbench.hardware import choose_device, require_memory
+from clbench.progress import note
+from clbench.records import BackboneInfo, ScenarioInfo
+from clbench.settings import validate
+from clbench.storage import fingerprint
+from clbench.strategy import FeatureConfig, Strategy
+
+if TYPE_CHECKING:
+    from clbench.backbones import Backbone
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows that the strategy will see, and their cost, which a cache hit does not lower."""
+
+    x: Tensor
+    data_seconds: float
+    features_seconds: float = 0.0
+    backbone: BackboneInfo | None = None
+
+
+class Job:
+    """Checks what it can before any work starts. Decoding and extraction wait until a run needs them."""
+
+    def __init__(
+        self,
+        chosen: ChosenScenario,
+        strategy: str,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.chosen, self.scenario = chosen, chosen.scenario
+        self.spec = registry.installed().strategy(strategy)
+        if self.spec.kind != chosen.spec.kind:
+            fitting = [s.name for s in registry.installed().strategies.values() if s.kind == chosen.spec.kind]
+            raise UserError(
+                f"{strategy} is a {self.spec.kind} strategy, but {chosen.name} is a {chosen.spec.kind} "
+                f"scenario. These fit it: {', '.join(fitting) or 'none that is installed'}."
+            )
+        self.strategy = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
+        presets = {*self.strategy.presets, *self.scenario.presets}
+        if preset and preset not in presets:
+            raise unknown("preset", preset, presets)
+        values = {**self.strategy.presets.get(preset or "", {}), **(settings or {})}
+        self.config = validate(self.strategy.Config, values, strategy)
+        self.device = choose_device(device)
+
+        start = time.perf_counter()
+        self.stream = self.scenario.stream()
+        self.data_fingerprint = self.stream.fingerprint
+        self._listing_seconds = time.perf_counter() - start
+        for message in self.stream.notes:
+            note(message)
+
+        self.backbone: Backbone | None = None
+        if isinstance(self.config, FeatureConfig):
+            default = (
+                (self.scenario.backbone or self.config.backbone) if self.stream.inputs.are_images else "none"
+            )
+            self.config = config = validate(type(self.config), {"backbone": default} | values, strategy)
+            if config.backbone != "none" and not self.stream.inputs.are_images:
+                raise UserError(
+                    f"{chosen.name} holds features, not images, so {config.backbone} cannot be applied. "
+                    "Use --set backbone=none."
+                )
+            if config.backbone != "none" and config.frozen:
+                from clbench.backbones import find_backbone  # timm takes seconds to import
+
+                self.backbone = find_backbone(config.backbone)
+
+    @cached_property
+    def scenario_info(self) -> ScenarioInfo:
+        return ScenarioInfo(
+            name=self.chosen.name,
+            plugin=self.chosen.spec.name,
+            version=self.chosen.spec.version,
+            kind=self.chosen.spec.kind,
+            config=self.scenario.config.model_dump(mode="json"),
+            fingerprint=self.data_fingerprint,
+            classes=list(self.stream.classes),
+            tasks=list(self.stream.tasks),
+            samples=[len(rows) for rows in self.stream.tasks.values()],
+            notes=list(self.stream.notes),
+        )
+
+    def run_id(self, seed: int) -> str:
+        scenario = self.scenario_info
+        return fingerprint(
+            [scenario.name, scenario.plugin, scenario.version, scenario.config, scenario.fingerprint],
+            [self.spec.name, self.spec.version, self.config.model_dump(mode="json")],
+            self.backbone and self.backbone.identity,
+            seed,
+        )[:16]
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        inputs = self.stream.inputs
+        x = torch.from_numpy(inputs.load())
+        seconds = self._listing_seconds + inputs.preparation_seconds()
+        if not (inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen):
+            return Prepared(x, seconds)
+        if self.backbone is None:
+            require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
+            return Prepared(x.flatten(1).float().div_(255), seconds)
+
+        from clbench.features import Extractor
+
+        extractor = Extractor(self.backbone, x, self.device, self.config.precision == "auto")
+        features = extractor.features(inputs.fingerprint)
+        return Prepared(features.values, seconds, features.seconds, features.backbone)

@@ -1,0 +1,113 @@
+"""Runs one seed of a job and records it."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from clbench import database
+from clbench.checkpoints import Checkpoints
+from clbench.choices import choose_scenario
+from clbench.errors import UserError
+from clbench.hardware import environment
+from clbench.job import Job
+from clbench.loop import Loop
+from clbench.meters import Meters
+from clbench.progress import note
+from clbench.randomness import exact_kernels, seeded
+from clbench.records import Record, Resources, Results, Seconds, StrategyInfo
+from clbench.seeds import derive
+from clbench.state import retained_bytes
+from clbench.storage import locked, results_dir
+
+
+class Outcome(NamedTuple):
+    record: Record
+    reused: bool
+
+
+def run(
+    scenario: str | Path,
+    strategy: str,
+    *,
+    seed: int = 0,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    scenario_settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    results: str | Path | None = None,
+    label: str | None = None,
+    force: bool = False,
+) -> Record:
+    """What `clbench run` does, for one seed."""
+    job = Job(choose_scenario(scenario, data, preset, scenario_settings), strategy, preset, settings, device)
+    return run_job(job, seed, Results(results_dir(results)), label, force).record
+
+
+def run_job(job: Job, seed: int, results: Results, label: str | None = None, force: bool = False) -> Outcome:
+    if not 0 <= seed < 2**63:
+        raise UserError(f"The seed {seed} is out of range. Choose one from 0 to 2**63 - 1.")
+    seed = int(seed)
+    run_id = job.run_id(seed)
+    checkpoint = results.folder / "checkpoints" / f"{run_id}.pt"
+    with locked(results.folder / run_id):
+        if not force and (record := results.get(run_id)):
+            note(f"Run {run_id} is already finished. --force repeats it.")
+            if label in (None, record.label):
+                database.refresh(results)
+                return Outcome(record, True)
+            outcome = Outcome(record.model_copy(update={"label": label}), True)
+        else:
+            note(f"Run {run_id}: {job.spec.name} on {job.chosen.name}, seed {seed}, {job.device}.")
+            outcome = Outcome(_execute(job, seed, results, checkpoint, label), False)
+        results.put(outcome.record)
+        checkpoint.unlink(missing_ok=True)
+    database.rebuild(results)
+    return outcome
+
+
+def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
+    meters = Meters(job.device)
+    with exact_kernels(job.device):
+        prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
+        with seeded(derive(seed, "strategy"), job.device), meters.watching_memory():
+            loop = Loop(job, seed, meters)
+            checkpoints = Checkpoints(checkpoint, loop)
+            checkpoints.resume()
+            retained_bytes(
+                loop.strategy.state_dict()
+            )  # refuses a state that cannot be saved, before the work
+            with checkpoints.catching_signals():
+                loop.run(checkpoints.consider)
+    with meters.phase("eval"):
+        metrics = job.scenario.score(job.stream, loop.predictions)
+
+    strategy, backbone = loop.strategy, prepared.backbone
+    seconds = {"data": prepared.data_seconds, "features": prepared.features_seconds}
+    seconds |= {phase: meters.seconds[phase] for phase in ("train", "eval")}
+    return Record(
+        run_id=job.run_id(seed),
+        label=label,
+        finished=datetime.now(UTC),
+        scenario=job.scenario_info,
+        strategy=StrategyInfo(
+            name=job.spec.name,
+            version=job.spec.version,
+            config=job.config.model_dump(mode="json"),
+            precision=strategy.precision,
+            extra_passes=strategy.extra_passes,
+        ),
+        backbone=backbone,
+        seed=seed,
+        metrics=metrics,
+        seconds=Seconds(total=sum(seconds.values()), **seconds),
+        resources=Resources(
+            parameters=strategy.parameter_count() + (backbone.parameters if backbone else 0),
+            state_bytes=retained_bytes(strategy.state_dict()),
+            peak_memory_bytes=meters.peaks["host"],
+            peak_device_bytes=meters.peaks.get("device"),
+        ),
+        environment=environment(job.device),
+        predictions=results.put_predictions(loop.predictions),
+    )

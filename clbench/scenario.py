@@ -1,0 +1,88 @@
+"""What a scenario is: data, order, epochs, evaluation labels and metrics."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+
+from clbench.download import Download
+from clbench.inputs import Inputs
+from clbench.records import Metric, Predictions
+from clbench.seeds import derive
+from clbench.settings import Settings
+from clbench.storage import fingerprint
+
+Rows = NDArray[np.int64]
+Ask = Callable[[str, Rows], NDArray[Any]]
+"""Calls the named method of the strategy on some rows, in batches, and returns its answers."""
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The samples of a scenario. `inputs`, `ids` and `labels` have one entry per row."""
+
+    inputs: Inputs
+    ids: Sequence[str]
+    labels: NDArray[Any]
+    classes: Sequence[str]
+    tasks: Mapping[str, Rows]
+    """Each task's training rows, in stream order."""
+    held_out: Mapping[str, Rows]
+    """The rows that evaluation uses, by split."""
+    notes: Sequence[str] = ()
+    """What a reader of the scores should know about this data."""
+
+    @cached_property
+    def fingerprint(self) -> str:
+        parts = [[name, rows.tolist()] for name, rows in (*self.tasks.items(), *self.held_out.items())]
+        return fingerprint(self.inputs.fingerprint, self.labels.tolist(), self.classes, parts)
+
+
+class ScenarioConfig(Settings):
+    batch_size: PositiveInt = 10
+    """Samples per training batch."""
+    epochs: PositiveInt = 1
+    """Passes over each task."""
+    shuffle: bool = False
+    """Reorder each task's samples, anew for each seed and epoch."""
+
+    def order(self, rows: Rows, seed: int, task: int, epoch: int) -> Rows:
+        if not self.shuffle:
+            return rows
+        return np.random.default_rng(derive(seed, "order", task, epoch)).permutation(rows)
+
+
+class Scenario(ABC):
+    Config: ClassVar[type[ScenarioConfig]] = ScenarioConfig
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    backbone: str | None = None
+    """The default backbone for strategies that use frozen features."""
+    licence = ""
+    """Shown before anything is downloaded."""
+
+    def __init__(self, config: ScenarioConfig, data: Path | None) -> None:
+        self.config = config
+        self.data = data
+        """The user's `--data`, or the folder of the scenario file. Never write to it."""
+
+    @abstractmethod
+    def stream(self) -> Stream:
+        """List the samples. Leave decoding to `Inputs.load`, which the cache usually spares."""
+
+    @abstractmethod
+    def predict(self, stream: Stream, ask: Ask) -> Predictions:
+        """Question the strategy after a task. What this returns is stored."""
+
+    @abstractmethod
+    def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
+        """Every metric, from nothing but the labels and each task's predictions."""
+
+    def downloads(self) -> list[Download]:
+        """What is still missing and can be downloaded."""
+        return []

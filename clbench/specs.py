@@ -1,0 +1,44 @@
+"""The two hooks through which plugins register, and the light descriptions they return."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import pluggy
+
+Kind = Literal["classification", "self-supervised"]
+
+hookspec = pluggy.HookspecMarker("clbench")
+hookimpl = pluggy.HookimplMarker("clbench")
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    version: str
+    """Part of the run id. Change it whenever the same settings would give other results."""
+    target: str
+    """`module:Class`, imported only when it is used."""
+    summary: str = ""
+    kind: Kind = "classification"
+
+
+@dataclass(frozen=True)
+class StrategySpec(Spec):
+    """A strategy, which runs on the scenarios of its `kind`."""
+
+
+@dataclass(frozen=True)
+class ScenarioSpec(Spec):
+    from_file: bool = False
+    """Whether it serves the TOML files of its `kind` instead of being run by name."""
+
+
+@hookspec
+def clbench_scenarios() -> Iterable[ScenarioSpec]:  # type: ignore[empty-body]
+    """The scenarios that a plugin offers."""
+
+
+@hookspec
+def clbench_strategies() -> Iterable[StrategySpec]:  # type: ignore[empty-body]
+    """The strategies that a plugin offers."""

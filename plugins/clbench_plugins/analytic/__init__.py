@@ -1,0 +1,1 @@
+"""Classifiers with a closed-form solution on frozen features."""

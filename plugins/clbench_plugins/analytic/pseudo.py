@@ -1,0 +1,75 @@
+"""Pseudo-features f ~ N(mu, diag(sigma^2)) for each class: drawn, or integrated out."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from clbench_plugins.analytic.ridge import BLOCK, PANEL, Ridge, product
+
+TRUNCATION = 1e-5
+"""The series stops when what is left of an entry is below this share of s_i s_j."""
+MOST_TERMS = 64
+
+
+def draw(
+    mu: Tensor, sigma: Tensor, counts: Tensor, generator: torch.Generator
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Blocks of features and labels. They are drawn on the CPU, so every device gets the same ones."""
+    labels = torch.repeat_interleave(counts.cpu()).to(mu.device)
+    for start in range(0, len(labels), BLOCK):
+        y = labels[start : start + BLOCK]
+        z = torch.randn(len(y), mu.shape[1], generator=generator).to(mu.device)
+        yield mu[y].addcmul_(sigma[y], z), y
+
+
+def add_expected(
+    ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts: Tensor, dtype: torch.dtype
+) -> None:
+    """Adds what `counts` rows x = relu(buffer f) of each class would add on average.
+
+    Before the ReLU, unit i is normal with mean m_i and spread s_i, and has correlation r_ij with unit j.
+    Mehler's formula then gives E[x_i x_j] = sum_k h_ki h_kj r_ij^k, with h_k the ReLU's Hermite coefficients.
+    """
+    classes = counts.nonzero()[:, 0]
+    weights, rounded = buffer.double(), buffer.to(dtype)
+    means, spreads = mu[classes] @ weights.T, (sigma[classes].square() @ weights.square().T).sqrt()
+    expected = torch.empty_like(means)
+    for i, (c, m, s) in enumerate(zip(classes, means, spreads, strict=True)):
+        s = s.clamp(min=1e-30)
+        directions = (rounded * sigma[c].to(dtype)).div_(s.to(dtype)[:, None])  # r = directions directions'
+        # The units are drawn alike, so the first few show how large correlations get.
+        largest = float(product(directions[:PANEL], directions[:PANEL]).fill_diagonal_(0).abs().max())
+        expected[i], terms, rest = _hermite(m, s, largest)
+        h = (terms * counts[c].double().sqrt()).to(dtype)
+        for a, b, panel in ridge.spans():
+            r = product(directions[a:b], directions[a:])
+            series = torch.outer(h[-1, a:b], h[-1, a:]).mul_(r)
+            for k in reversed(range(len(h) - 1)):  # Horner's rule
+                series.addr_(h[k, a:b], h[k, a:]).mul_(r)
+            panel += series
+            panel.diagonal().add_(counts[c] * rest[a:b])  # r = 1 here, where the series is slowest
+    n = counts[classes, None].double()
+    ridge.add_gram(expected * n.sqrt())  # k = 0
+    ridge.cross[:, classes] += (expected * n).T
+
+
+def _hermite(m: Tensor, s: Tensor, largest: float) -> tuple[Tensor, Tensor, Tensor]:
+    """E[x], the coefficients h_1 to h_K, and the variance of x that they leave out.
+
+    One K serves all pairs, which keeps the truncated matrix positive semi-definite.
+    """
+    t = (m / s).clamp(-7, 7)  # further out the unit is dead or linear, to 12 digits
+    cdf, pdf = torch.special.ndtr(t), torch.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+    mean = t * cdf + pdf
+    terms = [cdf]
+    rest = (1 + t * t) * cdf + t * pdf - mean * mean - cdf * cdf
+    earlier, polynomial = torch.zeros_like(t), torch.ones_like(t)  # He_j(-t) / sqrt(j!), with j = k - 2
+    for k in range(2, MOST_TERMS + 1):
+        if largest**k * rest.max() <= TRUNCATION:
+            break
+        terms.append(pdf * polynomial / math.sqrt(k * (k - 1)))
+        rest = rest - terms[-1] ** 2
+        earlier, polynomial = polynomial, (-t * polynomial - math.sqrt(k - 2) * earlier) / math.sqrt(k - 1)
+    return m.clamp(min=0) + s * (mean - t.clamp(min=0)), s * torch.stack(terms), s * s * rest.clamp(min=0)

@@ -1,0 +1,110 @@
+"""Ridge regression from running sums: G = X'X and Q = X'Y, solved only when a prediction is due."""
+
+import copy
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+from torch.linalg import solve_triangular
+
+from clbench import Stateful, UserError
+
+BLOCK = 2048
+"""Rows per update at which matrix products reach their full speed."""
+PANEL = 512
+TOLERANCE = 1e-3
+"""The relative error that rounding may cause in the weights."""
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b.T. On AMD processors oneDNN does this twice as fast as the MKL behind `@`."""
+    if a.dtype == torch.float32 and a.is_cpu and torch.backends.mkldnn.is_available():
+        return torch.nn.functional.linear(a.contiguous().to_mkldnn(), b.contiguous()).to_dense()
+    return a @ b.T
+
+
+class Ridge(Stateful):
+    """Keeps the upper triangle of G as panels of rows, which halves both memory and work."""
+
+    def __init__(self, width: int, classes: int, device: torch.device) -> None:
+        self.cross = torch.zeros(width, classes, dtype=torch.float64, device=device)
+        self.panels = [self.cross.new_zeros(min(PANEL, left), left) for left in range(width, 0, -PANEL)]
+
+    def spans(self) -> Iterator[tuple[int, int, Tensor]]:
+        """Yields `a`, `b` and G[a:b, a:]."""
+        for panel in self.panels:
+            a = len(self.cross) - panel.shape[1]
+            yield a, a + len(panel), panel
+
+    def copy(self) -> "Ridge":
+        return copy.deepcopy(self)
+
+    def add(self, x: Tensor, y: Tensor) -> None:
+        """Rows and their labels. Products take the precision of `x`; sums are always float64."""
+        self.add_gram(x)
+        self.cross += product(x.T, torch.nn.functional.one_hot(y, self.cross.shape[1]).to(x.dtype).T)
+
+    def add_gram(self, x: Tensor) -> None:
+        columns = x.T.contiguous()
+        for a, b, panel in self.spans():
+            if x.dtype == panel.dtype:
+                panel.addmm_(columns[a:b], columns[a:].T)
+            else:
+                panel += product(columns[a:b], columns[a:])
+
+    def solve(self, gamma: float) -> Tensor:
+        """(G + gamma I)^-1 Q. Overwrites the sums, so call it on a copy."""
+        weights = self._solve(gamma, torch.float64)
+        if weights is None:
+            raise UserError(
+                f"gamma={gamma:g} is too small for features of this scale: rounding would decide the "
+                "result. Raise gamma, or scale the features down."
+            )
+        return weights
+
+    def solve_with(self, add: Callable[["Ridge", torch.dtype], None], rows: int, gamma: float) -> Tensor:
+        """Solves a copy to which `add` has added more, in float32 if that gives the same weights.
+
+        With fewer than about as many `rows` in all as columns it hardly ever does, and is not tried.
+        """
+        if rows > 1.25 * len(self.cross):
+            add(extended := self.copy(), torch.float32)
+            if (weights := extended._solve(gamma, torch.float32)) is not None:
+                return weights
+            del extended
+        add(extended := self.copy(), torch.float64)
+        return extended.solve(gamma)
+
+    def _solve(self, gamma: float, summed_in: torch.dtype) -> Tensor | None:
+        """None if the rounding of G could move the weights by more than the tolerance.
+
+        Rounding adds to G a random matrix E with entries near eps times G's diagonal, and so moves the
+        weights W by (G + gamma I)^-1 E W. One more right-hand side, a random one, measures that factor.
+        """
+        diagonal = torch.cat([panel.diagonal() for panel in self.panels])
+        noise = torch.randn(len(diagonal), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+        noise = noise.to(diagonal.device) * (diagonal * diagonal.mean()).sqrt() * torch.finfo(summed_in).eps
+        if not self._factor(gamma):
+            return None
+        solution = torch.column_stack([self.cross, noise])
+        for a, b, u in self.spans():
+            solution[a:b] = solve_triangular(u[:, : b - a].T, solution[a:b], upper=False)
+            solution[b:] -= u[:, b - a :].T @ solution[a:b]
+        for a, b, u in reversed(list(self.spans())):
+            rest = solution[a:b] - u[:, b - a :] @ solution[b:]
+            solution[a:b] = solve_triangular(u[:, : b - a], rest, upper=True)
+        return solution[:, :-1] if solution[:, -1].norm() <= TOLERANCE else None
+
+    def _factor(self, gamma: float) -> bool:
+        """Blocked Cholesky in place: G + gamma I = U'U. Nearly all of its work is matrix products."""
+        for a, b, panel in self.spans():
+            panel.diagonal().add_(gamma)
+            for earlier in self.panels[: a // PANEL]:
+                above = earlier[:, -panel.shape[1] :]
+                panel.addmm_(above[:, : b - a].T, above, alpha=-1)
+            corner, failed = torch.linalg.cholesky_ex(panel[:, : b - a], upper=True)
+            if failed:
+                return False
+            panel[:, : b - a] = corner
+            panel[:, b - a :] = solve_triangular(corner.T, panel[:, b - a :], upper=False)
+        return True

@@ -1,0 +1,1 @@
+"""Scenarios that a TOML file defines over the user's own data."""
