@@ -35,9 +35,10 @@ class Preprocessing:
     def __call__(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         size = [self.resize * side // min(height, width) for side in (height, width)]
-        x = nn.functional.interpolate(images.float(), size, mode=self.interpolation, antialias=True)
+        x = images if images.is_cpu else images.float()  # only the CPU can resize bytes, as Pillow does
+        x = nn.functional.interpolate(x, size, mode=self.interpolation, antialias=True)
         top, left = (round((side - self.crop) / 2) for side in size)
-        x = x[..., top : top + self.crop, left : left + self.crop].clamp(0, 255)
+        x = x[..., top : top + self.crop, left : left + self.crop].float().clamp(0, 255).round()
         mean, std = (255 * x.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
         return ((x - mean) / std).contiguous(memory_format=torch.channels_last)  # grey broadcasts to RGB
 

@@ -73,6 +73,10 @@ class Classification(Scenario):
                 f"The strategy's classify gave shape {scores.shape[1:]} for a sample. "
                 f"It must give one score for each of the {len(stream.classes)} classes."
             )
+        if np.isneginf(scores.max(1)).any():
+            raise UserError(
+                "The strategy's classify rules out every class for a sample. Give one a finite score."
+            )
         return {"class": scores.argmax(1).astype(np.min_scalar_type(len(stream.classes)))}
 
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:

@@ -82,13 +82,6 @@ def rebuild(results: Results) -> None:
             raise OSError(str(error)) from error
 
 
-def refresh(results: Results) -> None:
-    """Rebuild the file if records came or went since it was built."""
-    path = results.folder / "results.duckdb"
-    if results.runs.exists() and (not path.exists() or path.stat().st_mtime <= results.runs.stat().st_mtime):
-        rebuild(results)
-
-
 def query(results: Results, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Column names and rows. The query sees a copy in memory, so it cannot damage anything."""
     with duckdb.connect() as connection:

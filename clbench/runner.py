@@ -18,7 +18,7 @@ from clbench.randomness import exact_kernels, seeded
 from clbench.records import Record, Resources, Results, Seconds, StrategyInfo
 from clbench.seeds import derive
 from clbench.state import retained_bytes
-from clbench.storage import locked, results_dir
+from clbench.storage import locked, remove, results_dir
 
 
 class Outcome(NamedTuple):
@@ -52,19 +52,20 @@ def run_job(job: Job, seed: int, results: Results, label: str | None = None, for
     run_id = job.run_id(seed)
     checkpoint = results.folder / "checkpoints" / f"{run_id}.pt"
     with locked(results.folder / run_id):
-        if not force and (record := results.get(run_id)):
-            note(f"Run {run_id} is already finished. --force repeats it.")
-            if label in (None, record.label):
-                database.refresh(results)
-                return Outcome(record, True)
-            outcome = Outcome(record.model_copy(update={"label": label}), True)
-        else:
+        record = earlier = results.get(run_id)
+        if label is None and earlier:
+            label = earlier.label
+        if force or record is None:
             note(f"Run {run_id}: {job.spec.name} on {job.chosen.name}, seed {seed}, {job.device}.")
-            outcome = Outcome(_execute(job, seed, results, checkpoint, label), False)
-        results.put(outcome.record)
-        checkpoint.unlink(missing_ok=True)
+            record = _execute(job, seed, results, checkpoint, label)
+            results.put(record)
+            remove(checkpoint)
+        else:
+            note(f"Run {run_id} is already finished. --force repeats it.")
+            if label != record.label:
+                results.put(record := record.model_copy(update={"label": label}))
     database.rebuild(results)
-    return outcome
+    return Outcome(record, reused=earlier is not None and not force)
 
 
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:

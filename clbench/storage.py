@@ -66,13 +66,23 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+def _part(path: Path) -> Path:
+    return path.with_name(f".{path.name}.part")
+
+
+def remove(path: Path) -> None:
+    """Delete `path`, and what a killed attempt to write it left."""
+    for file in (path, _part(path)):
+        file.unlink(missing_ok=True)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name to write to, which replaces `path` on success. The caller holds a lock.
 
     The name is always the same, so the next attempt clears what a killed one left.
     """
-    part = path.with_name(f".{path.name}.part")
+    part = _part(path)
     with writing(path):
         part.unlink(missing_ok=True)
         try:

@@ -53,6 +53,7 @@ def show(
         print(f"No finished runs in {stored.folder}. --results names another folder.", file=sys.stderr)
     (print_csv if as_csv else print_table)(header, rows)
     try:
-        database.refresh(stored)
+        if stored.runs.exists():
+            database.rebuild(stored)
     except UserError as error:  # a read-only folder can still be queried
-        print(f"results.duckdb is out of date. {error}", file=sys.stderr)
+        print(f"results.duckdb may be out of date. {error}", file=sys.stderr)

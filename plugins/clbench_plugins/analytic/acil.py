@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from clbench import Batch, Context, FeatureConfig, Strategy, Task, require_memory
-from clbench_plugins.analytic.ridge import BLOCK, Ridge, product
+from clbench_plugins.analytic.ridge import BLOCK, Ridge, project
 
 
 class AcilConfig(FeatureConfig):
@@ -41,18 +41,16 @@ class Acil(Strategy):
         self.waiting: list[Batch] = []
         self.waiting_rows = 0
 
-    def project(self, f: Tensor) -> Tensor:
-        return product(self.buffer.to(f.dtype), f).relu_().T  # Eq. 2
-
     def learn(self, f: Tensor, y: Tensor) -> None:
-        self.ridge.add(self.project(f), y)  # Eq. 10; by Theorems 1 and 2, the same as Algorithm 2
+        x = project(self.buffer.double(), f)  # Eq. 2
+        self.ridge.add(x, y)  # Eq. 10; by Theorems 1 and 2, the same as Algorithm 2
         self.counts += torch.bincount(y, minlength=len(self.counts))
 
     def solve(self) -> Tensor:
         return self.ridge.copy().solve(self.config.gamma)  # Eq. 5
 
     def classify(self, x: Tensor) -> Tensor:
-        scores = self.project(x.to(self.device)).double() @ self.weights
+        scores = project(self.buffer, x.to(self.device)).double() @ self.weights
         return scores.masked_fill_(self.counts == 0, -torch.inf)
 
     # Batches wait until they fill a block, because one large update costs a fraction of many small ones.

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from clbench import Context
 from clbench_plugins.analytic.acil import Acil, AcilConfig
-from clbench_plugins.analytic.pseudo import add_expected, draw
+from clbench_plugins.analytic.pseudo import add_expected, add_sampled
 from clbench_plugins.analytic.ridge import Ridge
 
 
@@ -44,11 +44,10 @@ class AefOcl(Acil):
 
         def add_pseudo_features(balanced: Ridge, dtype: torch.dtype) -> None:
             if self.config.pseudo == "expected":
-                add_expected(balanced, self.buffer, mu, sigma, missing, dtype)
+                add_expected(balanced, self.buffer.to(dtype), mu, sigma, missing)
             else:
                 generator = self.context.generator("pseudo-features", int(self.counts.sum()))
-                for f, y in draw(mu, sigma, missing, generator):
-                    balanced.add(self.project(f.to(dtype)), y)
+                add_sampled(balanced, self.buffer.to(dtype), mu, sigma, missing, generator)
 
         rows = int(self.counts.sum() + missing.sum())
         # Section IV-E: the balanced classifier serves this evaluation only.

@@ -1,44 +1,53 @@
 """Pseudo-features f ~ N(mu, diag(sigma^2)) for each class: drawn, or integrated out."""
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from clbench_plugins.analytic.ridge import BLOCK, PANEL, Ridge, product
+from clbench_plugins.analytic.ridge import BLOCK, PANEL, Ridge, product, project
 
 TRUNCATION = 1e-5
 """The series stops when what is left of an entry is below this share of s_i s_j."""
 MOST_TERMS = 64
 
 
-def draw(
-    mu: Tensor, sigma: Tensor, counts: Tensor, generator: torch.Generator
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Blocks of features and labels. They are drawn on the CPU, so every device gets the same ones."""
-    labels = torch.repeat_interleave(counts.cpu()).to(mu.device)
+def add_sampled(
+    ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts: Tensor, generator: torch.Generator
+) -> None:
+    """Draws `counts` rows x = relu(buffer f) of each class and adds them, in the precision of `buffer`.
+
+    The draws come from the CPU, so every device gets the same ones. Only each row's distance d from a
+    centre c of its class is multiplied out, which keeps the rounding small; xx' = dd' + cx' + dc'.
+    """
+    centres, before = project(buffer, mu), ridge.cross.clone()
+    labels = torch.repeat_interleave(counts.cpu())
     for start in range(0, len(labels), BLOCK):
         y = labels[start : start + BLOCK]
-        z = torch.randn(len(y), mu.shape[1], generator=generator).to(mu.device)
-        yield mu[y].addcmul_(sigma[y], z), y
+        classes, sizes = y.unique_consecutive(return_counts=True)
+        y, z = y.to(mu.device), torch.randn(len(y), mu.shape[1], generator=generator).to(mu.device)
+        d = project(buffer, mu[y].addcmul_(sigma[y], z))
+        for c, rows in zip(classes.tolist(), d.split(sizes.tolist()), strict=True):
+            rows -= centres[c]
+        ridge.add(d, y)
+    centres, distances = centres.double(), (ridge.cross - before).T
+    ridge.cross += centres.T * counts
+    ridge.add_gram(torch.cat([centres, distances]), torch.cat([(ridge.cross - before).T, centres]))
 
 
-def add_expected(
-    ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts: Tensor, dtype: torch.dtype
-) -> None:
+def add_expected(ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts: Tensor) -> None:
     """Adds what `counts` rows x = relu(buffer f) of each class would add on average.
 
     Before the ReLU, unit i is normal with mean m_i and spread s_i, and has correlation r_ij with unit j.
     Mehler's formula then gives E[x_i x_j] = sum_k h_ki h_kj r_ij^k, with h_k the ReLU's Hermite coefficients.
     """
     classes = counts.nonzero()[:, 0]
-    weights, rounded = buffer.double(), buffer.to(dtype)
+    weights, dtype = buffer.double(), buffer.dtype
     means, spreads = mu[classes] @ weights.T, (sigma[classes].square() @ weights.square().T).sqrt()
     expected = torch.empty_like(means)
     for i, (c, m, s) in enumerate(zip(classes, means, spreads, strict=True)):
         s = s.clamp(min=1e-30)
-        directions = (rounded * sigma[c].to(dtype)).div_(s.to(dtype)[:, None])  # r = directions directions'
+        directions = (buffer * sigma[c].to(dtype)).div_(s.to(dtype)[:, None])  # r = directions directions'
         # The units are drawn alike, so the first few show how large correlations get.
         largest = float(product(directions[:PANEL], directions[:PANEL]).fill_diagonal_(0).abs().max())
         expected[i], terms, rest = _hermite(m, s, largest)
@@ -50,6 +59,7 @@ def add_expected(
                 series.addr_(h[k, a:b], h[k, a:]).mul_(r)
             panel += series
             panel.diagonal().add_(counts[c] * rest[a:b])  # r = 1 here, where the series is slowest
+        ridge.rounding += torch.finfo(dtype).eps * h.square().sum(0)
     n = counts[classes, None].double()
     ridge.add_gram(expected * n.sqrt())  # k = 0
     ridge.cross[:, classes] += (expected * n).T

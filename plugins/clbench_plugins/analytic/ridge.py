@@ -23,12 +23,19 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     return a @ b.T
 
 
+def project(buffer: Tensor, f: Tensor) -> Tensor:
+    """Eq. 2, in the precision of `buffer`. The rows lie column by column, as `Ridge` reads them."""
+    return product(buffer, f.to(buffer.dtype)).relu_().T
+
+
 class Ridge(Stateful):
     """Keeps the upper triangle of G as panels of rows, which halves both memory and work."""
 
     def __init__(self, width: int, classes: int, device: torch.device) -> None:
         self.cross = torch.zeros(width, classes, dtype=torch.float64, device=device)
         self.panels = [self.cross.new_zeros(min(PANEL, left), left) for left in range(width, 0, -PANEL)]
+        self.rounding = self.cross.new_zeros(width)
+        """The size of the rounding error in each entry of G's diagonal."""
 
     def spans(self) -> Iterator[tuple[int, int, Tensor]]:
         """Yields `a`, `b` and G[a:b, a:]."""
@@ -44,17 +51,20 @@ class Ridge(Stateful):
         self.add_gram(x)
         self.cross += product(x.T, torch.nn.functional.one_hot(y, self.cross.shape[1]).to(x.dtype).T)
 
-    def add_gram(self, x: Tensor) -> None:
-        columns = x.T.contiguous()
+    def add_gram(self, x: Tensor, other: Tensor | None = None) -> None:
+        """Adds X'X, or X' other."""
+        left = x.T.contiguous()
+        right = left if other is None else other.T
         for a, b, panel in self.spans():
             if x.dtype == panel.dtype:
-                panel.addmm_(columns[a:b], columns[a:].T)
+                panel.addmm_(left[a:b], right[a:].T)
             else:
-                panel += product(columns[a:b], columns[a:])
+                panel += product(left[a:b], right[a:])
+        self.rounding += torch.finfo(x.dtype).eps * torch.linalg.vecdot(left, right).abs()
 
     def solve(self, gamma: float) -> Tensor:
         """(G + gamma I)^-1 Q. Overwrites the sums, so call it on a copy."""
-        weights = self._solve(gamma, torch.float64)
+        weights = self._solve(gamma)
         if weights is None:
             raise UserError(
                 f"gamma={gamma:g} is too small for features of this scale: rounding would decide the "
@@ -65,25 +75,24 @@ class Ridge(Stateful):
     def solve_with(self, add: Callable[["Ridge", torch.dtype], None], rows: int, gamma: float) -> Tensor:
         """Solves a copy to which `add` has added more, in float32 if that gives the same weights.
 
-        With fewer than about as many `rows` in all as columns it hardly ever does, and is not tried.
+        With fewer `rows` in all than columns it hardly ever does, and is not tried.
         """
-        if rows > 1.25 * len(self.cross):
+        if rows > len(self.cross):
             add(extended := self.copy(), torch.float32)
-            if (weights := extended._solve(gamma, torch.float32)) is not None:
+            if (weights := extended._solve(gamma)) is not None:
                 return weights
             del extended
         add(extended := self.copy(), torch.float64)
         return extended.solve(gamma)
 
-    def _solve(self, gamma: float, summed_in: torch.dtype) -> Tensor | None:
+    def _solve(self, gamma: float) -> Tensor | None:
         """None if the rounding of G could move the weights by more than the tolerance.
 
-        Rounding adds to G a random matrix E with entries near eps times G's diagonal, and so moves the
-        weights W by (G + gamma I)^-1 E W. One more right-hand side, a random one, measures that factor.
+        Rounding adds a random matrix E to G, and so moves the weights W by (G + gamma I)^-1 E W. One more
+        right-hand side, a random one of the size of E W for |W| = 1, measures that.
         """
-        diagonal = torch.cat([panel.diagonal() for panel in self.panels])
-        noise = torch.randn(len(diagonal), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-        noise = noise.to(diagonal.device) * (diagonal * diagonal.mean()).sqrt() * torch.finfo(summed_in).eps
+        noise = torch.randn(len(self.cross), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+        noise = noise.to(self.cross.device) * (self.rounding * self.rounding.mean()).sqrt()
         if not self._factor(gamma):
             return None
         solution = torch.column_stack([self.cross, noise])

@@ -1,6 +1,7 @@
 """Finds SODA10M's frames and annotations, unpacked or still in their archives."""
 
 import json
+import os
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ class Soda:
     def __init__(self, given: Path | None) -> None:
         self.given = given
         self.own = data_dir() / "clad"
-        start = (given or self.own).absolute()
+        start = Path(os.path.abspath(given or self.own))  # noqa: PTH100  (resolve would follow links)
         self.archives = (
             [start] if start.suffix == ".tar" and start.is_file() else _below(start, "labeled_*.tar")
         )

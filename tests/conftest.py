@@ -1,0 +1,67 @@
+import json
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from clbench import registry
+from clbench.cli import main
+from support import toys
+
+
+@pytest.fixture(autouse=True)
+def folders(tmp_path, monkeypatch):
+    """Every test has folders of its own, and none may reach the real data hosts."""
+    for name in ("cache", "data", "results"):
+        monkeypatch.setenv(f"CLBENCH_{name.upper()}", str(tmp_path / name))
+    for name in ("FRAMES_URL", "STAMPS_URL"):
+        monkeypatch.setattr(f"clbench_scenarios.clad.files.{name}", f"unset://{name}")
+
+
+@pytest.fixture(autouse=True)
+def toy_plugins():
+    registry.installed.cache_clear()
+    registry.installed().add(toys.ENTRY_POINT)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process and checks its exit code."""
+
+    def call(*arguments, code=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert ended.value.code == code, err
+        runs = [json.loads(line) for line in out.splitlines()] if "--json" in arguments else None
+        return SimpleNamespace(out=out, err=err, runs=runs)
+
+    return call
+
+
+@pytest.fixture
+def refused(cli, tmp_path):
+    """Runs a command that must fail as a user's mistake and leave nothing behind; returns the message."""
+
+    def call(*arguments):
+        def kept():
+            files = (f for name in ("cache", "results") for f in (tmp_path / name).rglob("*") if f.is_file())
+            return {f for f in files if f.parent.name not in (".locks", "digests")}
+
+        before = kept()
+        outcome = cli(*arguments, code=2)
+        assert not outcome.out
+        assert kept() == before
+        return outcome.err.partition("Error: ")[2]
+
+    return call
+
+
+@pytest.fixture
+def real_data():
+    folder = os.environ.get("CLBENCH_TEST_DATA")
+    if not folder:
+        pytest.skip("set CLBENCH_TEST_DATA to the folder of real imagery")
+    return Path(folder)

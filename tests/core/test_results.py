@@ -1,0 +1,115 @@
+"""Records, results.duckdb and `clbench results`."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import duckdb
+import pytest
+
+import clbench
+
+RUN = "run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", "--json"
+
+
+def stored(tmp_path, sql):
+    with duckdb.connect(tmp_path / "results" / "results.duckdb", read_only=True) as connection:
+        return connection.sql(sql).fetchall()
+
+
+def test_the_database_holds_what_the_command_printed(cli, tmp_path):
+    runs = cli(*RUN, "--seed", 4, "--seed", 1, "--seed", 4).runs
+    assert stored(tmp_path, "SELECT run_id, scenario, strategy, seed, wall_seconds, format FROM runs") == [
+        (run["run_id"], "digits", "acil", seed, run["seconds"]["total"], 1)
+        for run, seed in zip(runs, (4, 1), strict=True)
+    ]
+    assert stored(tmp_path, "SELECT run_id, task, value FROM metrics WHERE name = 'amca'") == [
+        (run["run_id"], 3, run["metrics"]["amca"]) for run in runs
+    ]
+    assert stored(tmp_path, "SELECT count(*) FROM metrics WHERE name = 'class_accuracy'") == [(2 * 3 * 10,)]
+    assert stored(tmp_path, "SELECT DISTINCT config->>'buffer' FROM runs") == [("32",)]
+
+
+def test_forcing_replaces_a_run(cli, tmp_path):
+    assert [cli(*RUN, *more).runs[0]["reused"] for more in ([], [], ["--force"])] == [False, True, False]
+    assert stored(tmp_path, "SELECT count(*) FROM runs") == [(1,)]
+
+
+@pytest.mark.parametrize("command", [RUN, ("results",)])
+@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_text("rubbish")])
+def test_a_lost_database_is_rebuilt(command, damage, cli, tmp_path):
+    cli(*RUN)
+    damage(tmp_path / "results" / "results.duckdb")
+    cli(*command)
+    assert stored(tmp_path, "SELECT count(*) FROM runs") == [(1,)]
+
+
+def test_an_open_notebook_blocks_no_run(cli, tmp_path):
+    cli(*RUN)
+    hold = "import duckdb, sys; c = duckdb.connect(sys.argv[1]); c.sql('DELETE FROM runs')"
+    hold += "; print(flush=True); input()"
+    arguments = [sys.executable, "-c", hold, tmp_path / "results" / "results.duckdb"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
+        notebook.stdout.readline()
+        cli(*RUN, "--seed", 1)
+        notebook.communicate(b"\n")
+    assert stored(tmp_path, "SELECT seed FROM runs") == [(0,), (1,)]
+
+
+def test_the_overview_shows_the_settings_that_differ(cli):
+    runs = cli(*RUN).runs + cli(*RUN, "--set", "gamma=5").runs
+    rows = list(csv.DictReader(cli("results", "--csv").out.splitlines()))
+    assert [(row["settings"], float(row["value"])) for row in rows] == [
+        (settings, run["metrics"]["amca"])
+        for settings, run in zip(("gamma=0.1", "gamma=5.0"), runs, strict=True)
+    ]
+    assert f"{100 * runs[0]['metrics']['amca']:.2f}" in cli("results").out
+
+
+def test_a_scenario_with_metrics_of_its_own_is_in_the_overview(cli):
+    clbench.run("noise", "autoencoder")
+    assert "spread" in cli("results").out
+
+
+def test_labels_stay_text(cli):
+    label = "=1+1'); DROP TABLE runs; --"
+    cli(*RUN, "--name", label)
+    assert label in cli("results").out
+    assert (
+        cli("results", "--csv", "--sql", "SELECT label, -1.5 AS n FROM runs").out
+        == f"label,n\n'{label},-1.5\n"
+    )
+
+
+def test_a_query_cannot_damage_the_results(cli, refused, tmp_path):
+    cli(*RUN)
+    cli("results", "--sql", "DROP TABLE runs")
+    assert stored(tmp_path, "SELECT count(*) FROM runs") == [(1,)]
+    assert "describe runs" in refused("results", "--sql", "SELECT nonsense FROM runs")
+
+
+def test_no_results(cli, tmp_path):
+    assert "No finished runs" in cli("results").err
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_damaged_or_copied_record_is_named_and_never_counted(cli, tmp_path):
+    first, second = (
+        tmp_path / "results" / "runs" / f"{r['run_id']}.json"
+        for r in cli(*RUN, "--seed", 0, "--seed", 1).runs
+    )
+    first.write_text(first.read_text()[:100])
+    second.with_stem("copy").write_text(second.read_text())
+    shown = cli("results", "--csv", "--sql", "SELECT seed FROM runs")
+    assert shown.out == "seed\n1\n"
+    assert first.name in shown.err
+    assert not cli(*RUN).runs[0]["reused"]
+
+
+def test_a_newer_format_is_refused_and_kept(cli, refused, tmp_path):
+    file = tmp_path / "results" / "runs" / f"{cli(*RUN).runs[0]['run_id']}.json"
+    file.write_text(newer := json.dumps({"format": 2}))
+    for command in (["results"], RUN, [*RUN, "--force"]):
+        assert "Upgrade clbench" in refused(*command)
+    assert file.read_text() == newer

@@ -1,0 +1,138 @@
+"""`clbench data fetch clad`, against a server on the loopback address."""
+
+import hashlib
+import io
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from clbench_scenarios.clad import files
+from support import soda
+
+RUN = (
+    "run",
+    "--scenario",
+    "clad",
+    "--strategy",
+    "acil",
+    "--set",
+    "backbone=none",
+    "--set",
+    "buffer=32",
+    "--json",
+)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name, wanted = self.path[1:], self.headers["Range"]
+        self.server.requests.append((name, wanted))
+        if name not in self.server.files:
+            return self.send_error(404)
+        content = self.server.files[name]
+        start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
+        self.send_response(206 if wanted else 200)
+        self.send_header("Content-Length", len(content) - start)
+        if wanted:
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+        self.end_headers()
+        self.wfile.write(content[start : self.server.cut])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    source = tmp_path / "source"
+    labeled = soda.write_soda(source)
+    soda.move_stamps(labeled, tmp_path / "stamps")
+    (labeled / "padding").write_bytes(bytes(2**21))
+    soda.pack(source, tmp_path / "frames")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files = {name: (tmp_path / name).read_bytes() for name in ("frames", "stamps")}
+        server.requests, server.cut = [], None
+        for name in server.files:
+            monkeypatch.setattr(files, f"{name.upper()}_URL", f"http://127.0.0.1:{server.server_port}/{name}")
+        monkeypatch.setattr(files, "FRAMES_SHA256", hashlib.sha256(server.files["frames"]).hexdigest())
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def answer(monkeypatch, text):
+    monkeypatch.setattr(sys, "stdin", io.StringIO(text))
+
+
+def downloaded(tmp_path):
+    return sorted(file.name for file in (tmp_path / "data" / "clad").glob("[!.]*"))
+
+
+def test_fetch_shows_the_licence_asks_and_downloads_once(server, cli, monkeypatch, tmp_path):
+    answer(monkeypatch, "y\n")
+    fetched = cli("data", "fetch", "clad")
+    assert fetched.err.index("CC BY-NC-SA 4.0") < fetched.err.index("[y/N]")
+    assert "15 samples in 6 tasks" in fetched.out
+    assert downloaded(tmp_path) == ["annotations.zip", "labeled_trainval.tar"]
+    assert "nothing to download" in cli("data", "fetch", "clad").err
+    assert cli(*RUN).runs
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("reply", ["n\n", "\n", ""])
+def test_nothing_is_requested_without_consent(reply, server, refused, monkeypatch):
+    answer(monkeypatch, reply)
+    assert "--yes" in refused("data", "fetch", "clad")
+    assert not server.requests
+
+
+def test_run_offers_the_download_at_a_terminal_only(server, cli, refused, monkeypatch):
+    answer(monkeypatch, "y\n")
+    assert "clbench data fetch clad" in refused(*RUN)
+    assert not server.requests
+    for terminal in (sys.stdin, sys.stderr):
+        monkeypatch.setattr(terminal, "isatty", lambda: True)
+    assert cli(*RUN).runs
+
+
+def test_a_users_own_frames_get_only_the_stamps_and_are_left_alone(server, cli, tmp_path):
+    before = sorted((tmp_path / "source").rglob("*"))
+    cli("data", "fetch", "clad", "--data", tmp_path / "source", "--yes")
+    assert downloaded(tmp_path) == ["annotations.zip"]
+    assert sorted((tmp_path / "source").rglob("*")) == before
+    assert cli(*RUN, "--data", tmp_path / "source").runs
+
+
+def test_a_new_folder_receives_everything(server, cli, tmp_path):
+    cli("data", "fetch", "clad", "--data", tmp_path / "big disk", "--yes")
+    assert not downloaded(tmp_path)
+    assert cli(*RUN, "--data", tmp_path / "big disk").runs
+
+
+def test_an_interrupted_download_continues(server, cli, refused, tmp_path):
+    server.cut = 2**20 + 5
+    assert "Run the command again" in refused("data", "fetch", "clad", "--yes")
+    assert not downloaded(tmp_path)
+    server.cut = None
+    cli("data", "fetch", "clad", "--yes")
+    assert any(wanted for name, wanted in server.requests if name == "frames")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message", "kept"),
+    [
+        ("frames", b"<html>Quota exceeded", "has the checksum", []),
+        ("stamps", b"<html>Sign in", "not a zip archive", ["labeled_trainval.tar"]),
+        ("stamps", None, "404", ["labeled_trainval.tar"]),
+    ],
+)
+def test_a_wrong_download_is_not_kept(name, content, message, kept, server, refused, tmp_path):
+    del server.files[name]
+    server.files |= {name: content} if content else {}
+    error = refused("data", "fetch", "clad", "--yes")
+    assert message in error
+    assert "in a browser" in error
+    assert downloaded(tmp_path) == kept
