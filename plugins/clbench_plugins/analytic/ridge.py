@@ -11,7 +11,7 @@ from clbench import Stateful, UserError
 
 BLOCK = 2048
 """Rows per update at which matrix products reach their full speed."""
-PANEL = 512
+PANEL = 384
 TOLERANCE = 1e-3
 """The relative error that rounding may cause in the weights."""
 
@@ -60,7 +60,7 @@ class Ridge(Stateful):
                 panel.addmm_(left[a:b], right[a:].T)
             else:
                 panel += product(left[a:b], right[a:])
-        self.rounding += torch.finfo(x.dtype).eps * torch.linalg.vecdot(left, right).abs()
+        self.rounding += torch.finfo(x.dtype).eps * left.norm(dim=1) * right.norm(dim=1)
 
     def solve(self, gamma: float) -> Tensor:
         """(G + gamma I)^-1 Q. Overwrites the sums, so call it on a copy."""
