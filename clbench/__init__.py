@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from clbench.archives import files_below as files_below
+    from clbench.archives import is_litter as is_litter
+    from clbench.archives import members as members
     from clbench.blobs import Blob as Blob
     from clbench.classification import Classification as Classification
     from clbench.classification import Sample as Sample
@@ -12,10 +15,14 @@ if TYPE_CHECKING:
     from clbench.download import Download as Download
     from clbench.errors import DataMissing as DataMissing
     from clbench.errors import UserError as UserError
+    from clbench.hardware import has_bfloat16 as has_bfloat16
     from clbench.hardware import require_memory as require_memory
     from clbench.inputs import Array as Array
     from clbench.inputs import Images as Images
     from clbench.inputs import Inputs as Inputs
+    from clbench.inputs import Picture as Picture
+    from clbench.inputs import tiles as tiles
+    from clbench.pixels import Colours as Colours
     from clbench.progress import some as some
     from clbench.records import Metric as Metric
     from clbench.records import Record as Record
@@ -23,6 +30,10 @@ if TYPE_CHECKING:
     from clbench.scenario import Scenario as Scenario
     from clbench.scenario import ScenarioConfig as ScenarioConfig
     from clbench.scenario import Stream as Stream
+    from clbench.selfsupervised import Patch as Patch
+    from clbench.selfsupervised import SelfSupervised as SelfSupervised
+    from clbench.selfsupervised import SelfSupervisedConfig as SelfSupervisedConfig
+    from clbench.selfsupervised import probed_stream as probed_stream
     from clbench.settings import Settings as Settings
     from clbench.specs import ScenarioSpec as ScenarioSpec
     from clbench.specs import StrategySpec as StrategySpec
@@ -32,25 +43,29 @@ if TYPE_CHECKING:
     from clbench.strategy import Batch as Batch
     from clbench.strategy import Context as Context
     from clbench.strategy import FeatureConfig as FeatureConfig
+    from clbench.strategy import SharedStart as SharedStart
     from clbench.strategy import Strategy as Strategy
     from clbench.strategy import Task as Task
 else:
     _EXPORTS = {
+        "archives": ["files_below", "is_litter", "members"],
         "blobs": ["Blob"],
         "classification": ["Classification", "Sample", "labelled_stream", "natural"],
         "download": ["Download"],
         "errors": ["DataMissing", "UserError"],
-        "hardware": ["require_memory"],
-        "inputs": ["Array", "Images", "Inputs"],
+        "hardware": ["has_bfloat16", "require_memory"],
+        "inputs": ["Array", "Images", "Inputs", "Picture", "tiles"],
+        "pixels": ["Colours"],
         "progress": ["some"],
         "records": ["Metric", "Record"],
         "runner": ["run"],
         "scenario": ["Scenario", "ScenarioConfig", "Stream"],
+        "selfsupervised": ["Patch", "SelfSupervised", "SelfSupervisedConfig", "probed_stream"],
         "settings": ["Settings"],
         "specs": ["ScenarioSpec", "StrategySpec", "hookimpl"],
         "state": ["Stateful"],
         "storage": ["data_dir"],
-        "strategy": ["Batch", "Context", "FeatureConfig", "Strategy", "Task"],
+        "strategy": ["Batch", "Context", "FeatureConfig", "SharedStart", "Strategy", "Task"],
     }
     _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_MODULES)

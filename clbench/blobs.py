@@ -1,13 +1,18 @@
 """Bytes in a file, in part of an archive or in memory, and their content hashes."""
 
 import hashlib
+import io
 import json
 import time
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import psutil
 
@@ -27,26 +32,55 @@ class Blob:
     name: str
     """What messages call it."""
     source: Path | bytes
-    span: tuple[int, int] | None = None
-    """Offset and length inside the file, for a member of an uncompressed archive."""
+    member: tuple[int, int] | str | None = None
+    """Its offset and length in an uncompressed archive, or its name in a zip archive."""
 
     @classmethod
     def file(cls, path: Path) -> "Blob":
         return cls(str(path), path)
 
-    def read(self) -> bytes:
-        if isinstance(self.source, bytes):
-            return self.source
-        offset, length = self.span or (0, -1)
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
         try:
-            with self.source.open("rb") as file:
-                file.seek(offset)
-                return file.read(length)
-        except OSError as error:
-            raise UserError(f"Cannot read {self.name}: {error.strerror}. Make the file readable.") from error
+            with self._open() as file:
+                yield file
+        except (FileNotFoundError, PermissionError) as error:
+            raise UserError(
+                f"Cannot read {self.name}: {error.strerror}. Restore it, or allow reading it."
+            ) from error
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise UserError(f"{self.name} is damaged ({error}). Download the archive again.") from error
+
+    def _open(self) -> IO[bytes]:
+        if isinstance(self.source, bytes):
+            return io.BytesIO(self.source)
+        if isinstance(self.member, str):
+            return io.BytesIO(_zip(self.source, tuple(_mark(self.source))).read(self.member))
+        if self.member is None:
+            return self.source.open("rb")
+        with self.source.open("rb") as file:
+            file.seek(self.member[0])
+            return io.BytesIO(file.read(self.member[1]))
+
+    def read(self) -> bytes:
+        with self.open() as file:
+            return file.read()
 
     def digest(self) -> str:
-        return hashlib.sha256(self.read()).hexdigest()
+        with self.open() as file:
+            return hashlib.file_digest(cast(io.BufferedIOBase, file), "sha256").hexdigest()
+
+
+@lru_cache(32)
+def _zip(path: Path, mark: tuple[object, ...]) -> zipfile.ZipFile:
+    """Stays open, since reading the directory again for each member would take quadratic time."""
+    return zipfile.ZipFile(path)
+
+
+def _mark(path: Path) -> list[Any]:
+    """Changes whenever the file does."""
+    stat = path.stat()
+    return [str(path.absolute()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
 
 def in_parallel(title: str, work: Callable[[A], B], files: Sequence[A]) -> Iterator[B]:
@@ -60,7 +94,11 @@ def in_parallel(title: str, work: Callable[[A], B], files: Sequence[A]) -> Itera
 
 
 def digests(blobs: Sequence[Blob]) -> list[str]:
-    """Each blob's SHA-256. Files are read again only if the file system shows a change to one of them."""
+    return survey("Fingerprinting", Blob.digest, blobs)
+
+
+def survey(title: str, measure: Callable[[Blob], B], blobs: Sequence[Blob]) -> list[B]:
+    """A JSON value for each blob. Files are read again only if the file system shows that one changed."""
     paths = list(dict.fromkeys(blob.source for blob in blobs if isinstance(blob.source, Path)))
     if missing := [str(path) for path in paths if not path.is_file()]:
         raise UserError(
@@ -68,22 +106,19 @@ def digests(blobs: Sequence[Blob]) -> list[str]:
             "Restore them from the original data, or correct the paths that name them."
         )
     if not paths:
-        return [blob.digest() for blob in blobs]
+        return [measure(blob) for blob in blobs]
 
-    def compute() -> list[str]:
-        return list(in_parallel("Fingerprinting", Blob.digest, blobs))
+    def compute() -> list[B]:
+        return list(in_parallel(title, measure, blobs))
 
-    stats = {path: path.stat() for path in paths}
-    if time.time() - max(stat.st_ctime for stat in stats.values()) < SETTLED_SECONDS:
+    marks = {path: _mark(path) for path in paths}
+    if time.time() - max(mark[-1] for mark in marks.values()) / 1e9 < SETTLED_SECONDS:
         return compute()
-    marks = {
-        p: [str(p.absolute()), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for p, s in stats.items()
-    }
     key = fingerprint(
-        [[marks[b.source], b.span] if isinstance(b.source, Path) else b.digest() for b in blobs]
+        title, [[marks[b.source], b.member] if isinstance(b.source, Path) else b.digest() for b in blobs]
     )
     memo = cached(
-        cache_dir() / "digests" / f"{key}.json", lambda part: part.write_text(json.dumps(compute()))
+        cache_dir() / "surveys" / f"{key}.json", lambda part: part.write_text(json.dumps(compute()))
     )
     with reading_cache(memo):
         return list(json.loads(memo.read_text()))

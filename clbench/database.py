@@ -51,7 +51,14 @@ RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "predictions": ("VARCHAR", lambda r: r.predictions),
     "format": ("INTEGER", lambda r: r.format),
 }
-METRICS = {"task": "INTEGER", "name": "VARCHAR", "label": "VARCHAR", "value": "DOUBLE", "support": "BIGINT"}
+METRICS = {
+    "task": "INTEGER",
+    "name": "VARCHAR",
+    "label": "VARCHAR",
+    "value": "DOUBLE",
+    "support": "BIGINT",
+    "fraction": "BOOLEAN",
+}
 
 
 def _fill(connection: duckdb.DuckDBPyConnection, results: Results) -> None:

@@ -15,7 +15,8 @@ class Download:
     url: str
     path: Path
     about: str
-    sha256: str | None = None
+    checksum: str | None = None
+    """As `sha256:...` or `md5:...`."""
 
     def fetch(self) -> None:
         import gdown  # answers the page that Google Drive puts before large files; plain addresses work too
@@ -47,10 +48,11 @@ class Download:
             unchecked.replace(self.path)
 
     def _fault(self, file: Path) -> str | None:
-        if self.sha256:
+        if self.checksum:
+            algorithm, expected = self.checksum.split(":")
             with file.open("rb") as content:
-                if (found := hashlib.file_digest(content, "sha256").hexdigest()) != self.sha256:
-                    return f"has the checksum {found} instead of {self.sha256}"
+                if (found := hashlib.file_digest(content, algorithm).hexdigest()) != expected:
+                    return f"has the checksum {found} instead of {expected}"
         if self.path.suffix == ".zip" and not zipfile.is_zipfile(file):
             return "is not a zip archive"
         return None

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import save
@@ -16,6 +17,7 @@ from clbench.errors import UserError
 from clbench.hardware import device_name, has_bfloat16
 from clbench.progress import bar, duration, note
 from clbench.records import BackboneInfo
+from clbench.scenario import Rows
 from clbench.storage import cache_dir, cached, fingerprint, reading_cache
 
 EXTRACTION_VERSION = 1
@@ -43,16 +45,22 @@ class Extractor:
         self.batch_size = 8 if device.type == "cpu" else 128
         self.extracted = 0
 
-    def features(self, images_fingerprint: str) -> Features:
+    def features(self, images_fingerprint: str, needed: Rows | None = None) -> Features:
+        """Rows that are not `needed` may be left unset."""
         key = fingerprint(EXTRACTION_VERSION, images_fingerprint, self.backbone.identity, self.may_round)
         folder = cache_dir() / "features" / key
         plan_file = cached(folder / "plan.json", lambda part: part.write_text(json.dumps(self._plan())))
         with reading_cache(folder):
             plan = json.loads(plan_file.read_text())
-        shards = {start: folder / f"{start}.safetensors" for start in range(0, len(self.images), SHARD)}
+        starts = (
+            range(0, len(self.images), SHARD)
+            if needed is None
+            else np.unique(needed // SHARD * SHARD).tolist()
+        )
+        shards = {start: folder / f"{start}.safetensors" for start in starts}
         if missing := [start for start, path in shards.items() if not path.exists()]:
             self.left = sum(len(self.images[start : start + SHARD]) for start in missing)
-            with bar("Features", len(self.images), "image", len(self.images) - self.left) as self.progress:
+            with bar("Features", self.left, "image") as self.progress:
                 for start in missing:
                     cached(shards[start], partial(self._write_shard, start, plan))
         else:

@@ -1,22 +1,21 @@
 """A scenario's samples as one array: a cheap identity first, the decoded rows on demand."""
 
 import hashlib
-import io
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ImageOps
 
-from clbench.blobs import Blob, digests, in_parallel
+from clbench.blobs import Blob, digests, in_parallel, survey
 from clbench.errors import UserError
+from clbench.pixels import Colours, decode, image_size
 from clbench.storage import cache_dir, cached, fingerprint, reading_cache
 
 Box = tuple[float, float, float, float]
@@ -61,34 +60,50 @@ class Array(Inputs):
         return self.values
 
 
-class Images(Inputs):
-    """One RGB image per blob, or one crop per (left, top, right, bottom) box, as squares of `size`.
+class Picture(NamedTuple):
+    blob: Blob
+    box: Box | None = None
+    """Left, top, right and bottom of the part to cut out."""
+    frame: tuple[int, int] | None = None
+    """The width and height that the file must have, where the box comes from an annotation."""
+    colours: Colours = Colours()
 
-    Without `size`, small images of one shape stay as they are. A blob that repeats is decoded once.
-    `frames` holds the (width, height) that each file's boxes were drawn on, where that is known.
+
+def tiles(scenes: Sequence[Picture], side: int) -> list[list[tuple[str, Picture]]]:
+    """Each scene's non-overlapping squares, row by row, with their `left,top`. Remainders are dropped."""
+    sizes = survey("Measuring", image_size, [scene.blob for scene in scenes])
+    return [
+        [
+            (f"{left},{top}", scene._replace(box=(left, top, left + side, top + side)))
+            for top in range(0, height - side + 1, side)
+            for left in range(0, width - side + 1, side)
+        ]
+        for scene, (width, height) in zip(scenes, sizes, strict=True)
+    ]
+
+
+class Images(Inputs):
+    """RGB squares of `size`. Without it, small pictures of one shape stay as they are.
+
+    A file is decoded once, however many pictures are cut from it.
     """
 
-    def __init__(
-        self,
-        blobs: Sequence[Blob],
-        size: int | None = None,
-        boxes: Sequence[Box] | None = None,
-        frames: dict[Blob, tuple[int, int]] | None = None,
-    ) -> None:
-        self.blobs, self.size, self.boxes, self.frames = blobs, size, boxes, frames or {}
-        self.rows: dict[Blob, list[int]] = defaultdict(list)
-        for row, blob in enumerate(blobs):
-            self.rows[blob].append(row)
+    def __init__(self, pictures: Sequence[Picture], size: int | None = None) -> None:
+        self.pictures, self.size = pictures, size
+        self.rows: dict[tuple[Blob, Colours], list[int]] = defaultdict(list)
+        for row, picture in enumerate(pictures):
+            self.rows[picture.blob, picture.colours].append(row)
 
     @cached_property
-    def digests(self) -> list[str]:
-        """The content hash of each row's file."""
-        of = dict(zip(self.rows, digests(list(self.rows)), strict=True))
-        return [of[blob] for blob in self.blobs]
+    def identities(self) -> list[tuple[str, Box | None, Colours]]:
+        """Equal for rows that are the same part of the same file content."""
+        blobs = [blob for blob, _ in self.rows]
+        digest = dict(zip(blobs, digests(blobs), strict=True))
+        return [(digest[picture.blob], picture.box, picture.colours) for picture in self.pictures]
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(PREPARATION_VERSION, self.digests, self.boxes, self.size)
+        return fingerprint(PREPARATION_VERSION, self.identities, self.size)
 
     @property
     def _path(self) -> Path:
@@ -106,11 +121,13 @@ class Images(Inputs):
     def _prepare(self, target: Path) -> None:
         start = time.perf_counter()
         width, height = shape = self._shape()
-        header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.blobs), height, width, 3)}
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.pictures), height, width, 3)}
         with target.open("wb") as file:  # not a memory map, which would crash on a full disk
             np.lib.format.write_array_header_1_0(file, header)
             origin = file.tell()
-            for cuts in in_parallel("Decoding", lambda blob: self._cut(blob, shape), list(self.rows)):
+            for cuts in in_parallel(
+                "Decoding", lambda rows: self._cut(rows, shape), list(self.rows.values())
+            ):
                 for row, pixels in cuts.items():
                     file.seek(origin + row * len(pixels))
                     file.write(pixels)
@@ -119,47 +136,21 @@ class Images(Inputs):
     def _shape(self) -> tuple[int, int]:
         if self.size:
             return self.size, self.size
-        sizes = set()
-        for blob in self.rows:
-            with _opened(blob) as image:
-                turned = image.getexif().get(0x0112, 1) in (5, 6, 7, 8)
-                sizes.add((image.height, image.width) if turned else image.size)
-                if min(image.size) >= LARGEST_AUTOMATIC_SIDE and len(sizes) > 1:
-                    break  # no further image can change the answer
+        whole = list(dict.fromkeys(picture.blob for picture in self.pictures if picture.box is None))
+        sizes = {(width, height) for width, height in survey("Measuring", image_size, whole)}
+        sizes |= {(round(b[2] - b[0]), round(b[3] - b[1])) for picture in self.pictures if (b := picture.box)}
         if len(sizes) == 1 and max(map(max, sizes)) <= LARGEST_AUTOMATIC_SIDE:
             return sizes.pop()
         side = min(LARGEST_AUTOMATIC_SIDE, max(map(min, sizes)))
         return side, side
 
-    def _cut(self, blob: Blob, shape: tuple[int, int]) -> dict[int, bytes]:
-        with _opened(blob) as image:
-            if self.boxes is None:
-                ImageOps.exif_transpose(image, in_place=True)
-                return dict.fromkeys(self.rows[blob], ImageOps.fit(_rgb(image), shape).tobytes())
-            if (frame := self.frames.get(blob, image.size)) != image.size:
-                raise ValueError(
-                    f"it has {image.width}x{image.height} pixels, its annotations {frame[0]}x{frame[1]}"
-                )
-            rgb = _rgb(image)
-            return {row: rgb.crop(self.boxes[row]).resize(shape).tobytes() for row in self.rows[blob]}
-
-
-@contextmanager
-def _opened(blob: Blob) -> Iterator[Image.Image]:
-    try:
-        with Image.open(io.BytesIO(blob.read())) as image:
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "it is corrupt or no image" if isinstance(error, UnidentifiedImageError) else error
-        raise UserError(
-            f"Cannot use the image {blob.name}: {cause}. Replace it with an intact copy."
-        ) from error
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    """Pillow's `convert` clips deeper pixels at 255, which would turn most of them white."""
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ValueError("32-bit pixels have no fixed range; save it with 8 or 16 bits")
-    return image if image.mode == "RGB" else image.convert("RGB")
+    def _cut(self, rows: list[int], shape: tuple[int, int]) -> dict[int, bytes]:
+        blob, _, frame, colours = self.pictures[rows[0]]
+        image = decode(blob, colours, rotate=frame is None)  # annotations refer to the stored pixels
+        if frame and frame != image.size:
+            raise UserError(
+                f"The image {blob.name} has {image.width}x{image.height} pixels instead of "
+                f"{frame[0]}x{frame[1]}. Replace it with the original."
+            )
+        parts = (image.crop(box) if (box := self.pictures[row].box) else image for row in rows)
+        return {row: ImageOps.fit(part, shape).tobytes() for row, part in zip(rows, parts, strict=True)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,7 +45,7 @@ class Job:
         settings: Mapping[str, Any] | None = None,
         device: str = "auto",
     ) -> None:
-        self.chosen, self.scenario = chosen, chosen.scenario
+        self.chosen, self.scenario, self.preset = chosen, chosen.scenario, preset
         self.spec = registry.installed().strategy(strategy)
         if self.spec.kind != chosen.spec.kind:
             fitting = [s.name for s in registry.installed().strategies.values() if s.kind == chosen.spec.kind]
@@ -56,8 +57,10 @@ class Job:
         presets = {*self.strategy.presets, *self.scenario.presets}
         if preset and preset not in presets:
             raise unknown("preset", preset, presets)
+        fields = self.strategy.Config.model_fields
+        defaults = {key: value for key, value in self.scenario.strategy_defaults.items() if key in fields}
         values = {**self.strategy.presets.get(preset or "", {}), **(settings or {})}
-        self.config = validate(self.strategy.Config, values, strategy)
+        self.config = validate(self.strategy.Config, defaults | values, strategy)
         self.device = choose_device(device)
 
         start = time.perf_counter()
@@ -69,19 +72,17 @@ class Job:
 
         self.backbone: Backbone | None = None
         if isinstance(self.config, FeatureConfig):
-            default = (
-                (self.scenario.backbone or self.config.backbone) if self.stream.inputs.are_images else "none"
-            )
-            self.config = config = validate(type(self.config), {"backbone": default} | values, strategy)
-            if config.backbone != "none" and not self.stream.inputs.are_images:
-                raise UserError(
-                    f"{chosen.name} holds features, not images, so {config.backbone} cannot be applied. "
-                    "Use --set backbone=none."
-                )
-            if config.backbone != "none" and config.frozen:
+            if not self.stream.inputs.are_images:
+                if values.get("backbone", "none") != "none":
+                    raise UserError(
+                        f"{chosen.name} holds features, not images, so {values['backbone']} cannot be "
+                        "applied. Use --set backbone=none."
+                    )
+                self.config = self.config.model_copy(update={"backbone": "none"})
+            elif self.config.backbone != "none" and self.config.frozen:
                 from clbench.backbones import find_backbone  # timm takes seconds to import
 
-                self.backbone = find_backbone(config.backbone)
+                self.backbone = find_backbone(self.config.backbone)
 
     @cached_property
     def scenario_info(self) -> ScenarioInfo:
@@ -98,14 +99,22 @@ class Job:
             notes=list(self.stream.notes),
         )
 
-    def run_id(self, seed: int) -> str:
-        scenario = self.scenario_info
-        return fingerprint(
-            [scenario.name, scenario.plugin, scenario.version, scenario.config, scenario.fingerprint],
-            [self.spec.name, self.spec.version, self.config.model_dump(mode="json")],
+    @property
+    def input_identity(self) -> list[object]:
+        """All that decides what the strategy is given, but the seed."""
+        s = self.scenario_info
+        return [
+            s.name,
+            s.plugin,
+            s.version,
+            s.config,
+            s.fingerprint,
             self.backbone and self.backbone.identity,
-            seed,
-        )[:16]
+        ]
+
+    def run_id(self, seed: int) -> str:
+        strategy = [self.spec.name, self.spec.version, self.config.model_dump(mode="json")]
+        return fingerprint(self.input_identity, strategy, seed)[:16]
 
     @cached_property
     def prepared(self) -> Prepared:
@@ -121,5 +130,6 @@ class Job:
         from clbench.features import Extractor
 
         extractor = Extractor(self.backbone, x, self.device, self.config.precision == "auto")
-        features = extractor.features(inputs.fingerprint)
+        needed = None if self.strategy.learns else np.concatenate(list(self.stream.held_out.values()))
+        features = extractor.features(inputs.fingerprint, needed)
         return Prepared(features.values, seconds, features.seconds, features.backbone)

@@ -31,7 +31,9 @@ def bar(title: str, total: int | None, unit: str, done: int = 0) -> "tqdm[Any]":
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 3 * 86400 else f"{seconds / 86400:.0f} days"
 
 
 def some(names: list[str], limit: int = 5) -> str:

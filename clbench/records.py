@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ class Metric(BaseModel):
     value: FiniteFloat
     support: int | None = None
     """How many evaluation samples it rests on."""
+    fraction: bool = True
+    """Whether it is a share, which tables show in per cent."""
 
 
 class ScenarioInfo(BaseModel):
@@ -167,6 +169,14 @@ class Results:
                 task, name = key.split("/", 1)
                 tasks[int(task) - 1][name] = values
         return tasks
+
+    def put_artifacts(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            with atomic(self.artifacts(run_id) / name) as part:
+                part.write_bytes(content)
+
+    def artifacts(self, run_id: str) -> Path:
+        return self.folder / "artifacts" / run_id
 
     def _predictions_path(self, digest: str) -> Path:
         return self.folder / "predictions" / f"{digest}.npz"

@@ -85,6 +85,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         metrics = job.scenario.score(job.stream, loop.predictions)
 
     strategy, backbone = loop.strategy, prepared.backbone
+    results.put_artifacts(job.run_id(seed), strategy.artifacts())
     seconds = {"data": prepared.data_seconds, "features": prepared.features_seconds}
     seconds |= {phase: meters.seconds[phase] for phase in ("train", "eval")}
     return Record(

@@ -1,11 +1,11 @@
 """What a scenario is: data, order, epochs, evaluation labels and metrics."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,13 @@ from clbench.settings import Settings
 from clbench.storage import fingerprint
 
 Rows = NDArray[np.int64]
-Ask = Callable[[str, Rows], NDArray[Any]]
-"""Calls the named method of the strategy on some rows, in batches, and returns its answers."""
+
+
+class Ask(Protocol):
+    def __call__(self, method: str, rows: Rows) -> NDArray[Any]:
+        """Calls the named method of the strategy on some rows, in batches, and returns its answers."""
+
+    def offers(self, method: str) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Stream:
     inputs: Inputs
     ids: Sequence[str]
     labels: NDArray[Any]
+    """An index into `classes`, or a row of booleans where a sample can have any number of labels."""
     classes: Sequence[str]
     tasks: Mapping[str, Rows]
     """Each task's training rows, in stream order."""
@@ -37,6 +43,10 @@ class Stream:
     """The rows that evaluation uses, by split."""
     notes: Sequence[str] = ()
     """What a reader of the scores should know about this data."""
+
+    def label_names(self, row: int) -> list[str]:
+        label = self.labels[row]
+        return [self.classes[index] for index in (label.nonzero()[0] if label.ndim else [label])]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -61,8 +71,8 @@ class ScenarioConfig(Settings):
 class Scenario(ABC):
     Config: ClassVar[type[ScenarioConfig]] = ScenarioConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    backbone: str | None = None
-    """The default backbone for strategies that use frozen features."""
+    strategy_defaults: Mapping[str, Any] = {}
+    """Defaults that suit this data, such as a `backbone`, for the strategies that have those settings."""
     licence = ""
     """Shown before anything is downloaded."""
 
@@ -85,4 +95,8 @@ class Scenario(ABC):
 
     def downloads(self) -> list[Download]:
         """What is still missing and can be downloaded."""
+        return []
+
+    def inventory(self) -> list[str]:
+        """For data that comes from several sources: what was found of each, and where to get the rest."""
         return []

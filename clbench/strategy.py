@@ -57,6 +57,15 @@ class Batch(NamedTuple):
     """From 0 within the task, counted through its epochs."""
 
 
+class SharedStart(NamedTuple):
+    """A promise about the first task: `observe` changes nothing in it that matters later but `network`,
+    draws nothing from the global generators, and does the same in every strategy with an equal `key`."""
+
+    key: object
+    """JSON that covers the code's version and every setting that affects the first task."""
+    network: nn.Module
+
+
 class FeatureConfig(Settings):
     """A strategy whose config derives from this gets frozen features instead of images."""
 
@@ -79,6 +88,8 @@ class Strategy(Stateful, ABC):
     transient: ClassVar[tuple[str, ...]] = ("config", "context")
     precision = "float32"
     """The strategy's arithmetic, for the record."""
+    learns = True
+    """A floor that learns nothing sets this to False, gets no batches and is evaluated once."""
     extra_passes = 0
     """How often `revisit` is to see each finished task. Results show it."""
 
@@ -109,6 +120,14 @@ class Strategy(Stateful, ABC):
     def embed(self, x: Tensor) -> Tensor:
         """Representations (samples, features)."""
         raise NotImplementedError(f"{type(self).__name__} has no embed")
+
+    def shared_start(self) -> SharedStart | None:
+        """Lets the runner train the first task once for several strategies."""
+        return None
+
+    def artifacts(self) -> dict[str, bytes]:
+        """Files to keep beside the finished run, by name."""
+        return {}
 
     def can_checkpoint(self) -> bool:
         """Return False while work is under way that `state_dict` would disturb. The runner asks again."""

@@ -8,6 +8,7 @@ import pytest
 from clbench import registry
 from clbench.cli import main
 from support import toys
+from support.server import serving
 
 
 @pytest.fixture(autouse=True)
@@ -17,6 +18,8 @@ def folders(tmp_path, monkeypatch):
         monkeypatch.setenv(f"CLBENCH_{name.upper()}", str(tmp_path / name))
     for name in ("FRAMES_URL", "STAMPS_URL"):
         monkeypatch.setattr(f"clbench_scenarios.clad.files.{name}", f"unset://{name}")
+    for name in ("UC_MERCED_URL", "LABELS_URL", "TREESATAI_URL"):
+        monkeypatch.setattr(f"clbench_scenarios.rs.sources.{name}", f"unset://{name}")
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +51,7 @@ def refused(cli, tmp_path):
     def call(*arguments):
         def kept():
             files = (f for name in ("cache", "results") for f in (tmp_path / name).rglob("*") if f.is_file())
-            return {f for f in files if f.parent.name not in (".locks", "digests")}
+            return {f for f in files if f.parent.name not in (".locks", "surveys")}
 
         before = kept()
         outcome = cli(*arguments, code=2)
@@ -57,6 +60,13 @@ def refused(cli, tmp_path):
         return outcome.err.partition("Error: ")[2]
 
     return call
+
+
+@pytest.fixture
+def loopback(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving() as server:
+        yield server
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import re
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
-
 import clbench
 from clbench import database, registry
 
@@ -26,10 +25,11 @@ def test_the_plugins(tmp_path, monkeypatch):
         (tmp_path / "nearest_mean" / f"{name}.py").write_text(code)
     monkeypatch.syspath_prepend(tmp_path)
     registry.installed().add(EntryPoint("nearest-mean", "nearest_mean", "clbench"))
-    registry.installed().scenarios["halves"] = clbench.ScenarioSpec("halves", "1", "nearest_mean.halves:Halves")
+    registry.installed().scenarios["halves"] = clbench.ScenarioSpec(
+        "halves", "1", "nearest_mean.halves:Halves"
+    )
     assert clbench.run("halves", "nearest-mean").final["amca"] > 0.8
     assert clbench.run("digits", "nearest-mean").final["amca"] > 0.6
-
 
 
 def test_every_column_is_described():

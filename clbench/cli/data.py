@@ -1,6 +1,7 @@
 """`clbench data`."""
 
 import sys
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,11 +46,15 @@ def offer_downloads(scenario: "Scenario", agreed: bool) -> None:
 def fetch(
     name: Name,
     data: options.Data = None,
+    settings: options.ScenarioSettings = None,
     yes: Annotated[bool, typer.Option("--yes", help="Accept the licence without being asked.")] = False,
 ) -> None:
     """Show the licence, ask, and download what is missing."""
-    scenario = _scenario(name, data, None)
+    scenario = _scenario(name, data, settings)
     offer_downloads(scenario, yes)
+    if inventory := scenario.inventory():  # some of it may have to be got by hand
+        print(*inventory, sep="\n")
+        return
     stream = scenario.stream()
     print(f"Ready: {len(stream.ids):,} samples in {len(stream.tasks)} tasks.", *stream.notes, sep="\n")
 
@@ -57,16 +62,15 @@ def fetch(
 @app.command()
 def check(name: Name, data: options.Data = None, settings: options.ScenarioSettings = None) -> None:
     """Decode every sample, and count them by task and class."""
-    import numpy as np
-
-    stream = _scenario(name, data, settings).stream()
+    scenario = _scenario(name, data, settings)
+    for line in scenario.inventory():
+        print(line)
+    stream = scenario.stream()
     stream.inputs.load()
-    parts = [(f"task {i}", rows) for i, rows in enumerate(stream.tasks.values(), 1)] + list(
-        stream.held_out.items()
-    )
-    counts = np.array([np.bincount(stream.labels[rows], minlength=len(stream.classes)) for _, rows in parts])
-    rows = [[label, *row] for label, row in zip(stream.classes, counts.T, strict=True)]
-    print_table(["", *(part for part, _ in parts)], [*rows, ["all", *counts.sum(1)]])
+    parts = {f"task {i}": rows for i, rows in enumerate(stream.tasks.values(), 1)} | dict(stream.held_out)
+    counts = [Counter(label for row in rows for label in stream.label_names(row)) for rows in parts.values()]
+    by_class = [[label, *(count[label] if count else None for count in counts)] for label in stream.classes]
+    print_table(["", *parts], [*by_class, ["all", *map(len, parts.values())]])
     print(
         f"\nTasks: {', '.join(stream.tasks)}", f"Fingerprint: {stream.fingerprint}", *stream.notes, sep="\n"
     )
@@ -90,7 +94,7 @@ def samples(
     print_csv(
         ["split", "task", "id", "label"],
         (
-            [split, task, stream.ids[row], stream.classes[stream.labels[row]]]
+            [split, task, stream.ids[row], "|".join(stream.label_names(row))]
             for split, task, rows in parts
             for row in rows
         ),

@@ -46,7 +46,8 @@ def show(
         overview = OVERVIEW.format(value="value", seconds="wall_seconds")
     else:
         overview = OVERVIEW.format(
-            value="printf('%.2f', 100 * value) AS \"%\"", seconds="printf('%.1f', wall_seconds) AS seconds"
+            value="if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value",
+            seconds="printf('%.1f', wall_seconds) AS seconds",
         )
     header, rows = database.query(stored, sql or overview)
     if not sql and not rows:

@@ -58,10 +58,11 @@ def run(
             offer_downloads(chosen.scenario, agreed=False)
             job = make_job()
 
+    stored = Results(results_dir(results))
     for one in dict.fromkeys(seed or [0]):
         try:
             with quiet():
-                outcome = run_job(job, one, Results(results_dir(results)), name, force)
+                outcome = run_job(job, one, stored, name, force)
         except KeyboardInterrupt:
             print("Interrupted. The same command resumes the run.", file=sys.stderr)
             raise
@@ -69,6 +70,8 @@ def run(
             print(json.dumps(_summary(outcome)), flush=True)
         else:
             _print_report(outcome.record)
+            if (artifacts := stored.artifacts(outcome.record.run_id)).exists():
+                print(f"The trained model is in {artifacts}.")
 
 
 def _summary(outcome: "Outcome") -> dict[str, object]:
@@ -87,25 +90,31 @@ def _summary(outcome: "Outcome") -> dict[str, object]:
     }
 
 
+def _title(metric: str) -> str:
+    return " ".join({"amca": "AMCA", "map": "mAP"}.get(word, word) for word in metric.split("_"))
+
+
 def _print_report(record: "Record") -> None:
     from clbench.progress import duration
 
     tasks = range(1, len(record.scenario.tasks) + 1)
-    rows: dict[tuple[str, str | None], dict[int, float]] = {}
+    rows: dict[tuple[str, str | None], dict[int, str]] = {}
     support = {}
-    for metric in record.metrics:
-        rows.setdefault((metric.name, metric.label), {})[metric.task] = metric.value
-        support[metric.name, metric.label] = metric.support
+    for m in record.metrics:
+        rows.setdefault((m.name, m.label), {})[m.task] = (
+            f"{100 * m.value:.2f}" if m.fraction else f"{m.value:.4f}"
+        )
+        support[m.name, m.label] = m.support
     many = sum(label is not None for _, label in rows) > MOST_CLASSES
+    first = record.metrics[0].name  # its rows go by their class alone
+    unit = "per cent" if all(m.fraction for m in record.metrics) else "scores in per cent and losses"
 
-    print(
-        f"\n{record.strategy.name} on {record.scenario.name}, seed {record.seed}: per cent after each task\n"
-    )
+    print(f"\n{record.strategy.name} on {record.scenario.name}, seed {record.seed}: {unit} after each task\n")
     print_table(
-        ["", *(f"task {task}" for task in tasks), "samples"],
+        [_title(first), *(f"task {task}" for task in tasks), "samples"],
         (
-            [label or name.replace("_", " ").replace("amca", "AMCA")]
-            + [f"{100 * values[task]:.2f}" if task in values else "" for task in tasks]
+            [label if label and name == first else _title(name) + (f", {label}" if label else "")]
+            + [values.get(task) for task in tasks]
             + [support[name, label]]
             for (name, label), values in rows.items()
             if label is None or not many

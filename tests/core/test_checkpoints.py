@@ -18,6 +18,7 @@ RUNS = [
     ("digits", "aef-ocl", {"buffer": 128, "pseudo": "expected"}),
     ("digits", "sgd", {}),
     ("noise", "autoencoder", {}),
+    *(("noise", method, toys.SMALL_MAE) for method in ("cosmae", "mae-ewc", "mae-der")),
 ]
 
 
@@ -50,6 +51,7 @@ def test_a_run_resumed_at_every_checkpoint_equals_an_uninterrupted_one(
     whole = clbench.run(scenario, strategy, settings=settings, results=tmp_path / "whole")
     final_state = states[-1]
 
+    monkeypatch.setenv("CLBENCH_CACHE", str(tmp_path / "empty"))
     crash_after_each_checkpoint()
     for crashes in range(200):  # noqa: B007
         try:

@@ -3,16 +3,17 @@ import os
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
-from clbench import Blob, Images, UserError, blobs
+from clbench import Blob, Colours, Images, Picture, UserError, blobs, tiles
 from support.tables import png
 
 
 def encoded(image, kind="png", **options):
     content = io.BytesIO()
     image.save(content, kind, **options)
-    return Blob("picture", content.getvalue())
+    return Picture(Blob("picture", content.getvalue()))
 
 
 @pytest.mark.parametrize(
@@ -29,9 +30,74 @@ def test_every_mode_keeps_its_colour(image, kind, colour):
     assert (Images([encoded(image, kind)]).load() == colour).all()
 
 
-def test_float_pixels_are_refused():
-    with pytest.raises(UserError, match="picture: 32-bit pixels"):
-        Images([encoded(Image.new("F", (4, 4), 0.5), "tiff")]).load()
+def tiff(values, colours=Colours(), **options):  # noqa: B008
+    content = io.BytesIO()
+    tifffile.imwrite(content, values, photometric="minisblack", **{"planarconfig": "contig"} | options)
+    return Picture(Blob("picture", content.getvalue()), colours=colours)
+
+
+def filled(*bands, dtype=np.uint8):
+    return np.full((5, 6, len(bands)), bands, dtype)
+
+
+@pytest.mark.parametrize(
+    ("picture", "colour"),
+    [
+        (tiff(filled(1, 2, 3, 4, 5), Colours((3, 1, 2))), (4, 2, 3)),
+        (tiff(filled(1, 2, 3).transpose(2, 0, 1), planarconfig="separate"), (1, 2, 3)),
+        (tiff(filled(1, 2, 3).transpose(2, 0, 1), planarconfig=None), (1, 2, 3)),
+        (tiff(filled(2047, 1024, 4000, dtype=np.uint16), Colours(white=2047)), (255, 128, 255)),
+        (tiff(filled(0.2, np.nan, 1, dtype=np.float32), Colours(white=1)), (51, 0, 255)),
+        (tiff(filled(5, 90, 255, dtype=np.float32), compression="lzw"), (5, 90, 255)),
+    ],
+)
+def test_bands_and_ranges(picture, colour):
+    pixels = Images([picture]).load()
+    assert pixels.shape == (1, 5, 6, 3)
+    assert (pixels == colour).all()
+
+
+@pytest.mark.parametrize(
+    ("picture", "message"),
+    [
+        (tiff(np.arange(120, dtype=np.uint8).reshape(5, 6, 4)), "4 bands.*bands = "),
+        (tiff(filled(1, 2, 3), Colours((1, 2, 3))), "no band 3"),
+        (tiff(filled(2047, 9, 9, dtype=np.uint16)), "uint16 values from 9 to 2047.*white = "),
+        (tiff(filled(0.5, 0.5, 0.5, dtype=np.float32)), "float32 values.*white = "),
+        (Picture(Blob("picture", tiff(filled(1, 2, 3)).blob.source[:-40])), "Replace it"),
+    ],
+)
+def test_colours_that_are_in_doubt_are_refused(picture, message):
+    with pytest.raises(UserError, match=f"picture.*{message}"):
+        Images([picture]).load()
+
+
+@pytest.mark.parametrize(
+    ("name", "bands", "colour"),
+    [
+        ("Abies_alba_1_1005_WEFL_NLF.tif", (3, 1, 2), (76.0, 86.1, 82.3)),
+        ("bishop_2020_0.tif", (0, 1, 2), (73.8, 84.0, 74.5)),
+        ("MLBS_1.tif", None, (142.7, 149.4, 86.2)),
+        ("OAM-6774-293572-19.tif", None, None),
+        ("sparseresidential45.tif", None, None),
+        ("harbor10.tif", None, None),
+    ],
+)
+def test_publishers_files_keep_their_colours(name, bands, colour, real_data):
+    file = real_data / "formats" / name
+    picture = Picture(Blob.file(file))
+    if bands:
+        with pytest.raises(UserError, match="4 bands"):
+            Images([picture]).load()
+    found = Images([picture._replace(colours=Colours(bands))]).load().mean((0, 1, 2))
+    assert found == pytest.approx(colour or np.mean(Image.open(file), (0, 1)), abs=0.6)
+
+
+def test_tiles_do_not_overlap_and_drop_remainders():
+    scene = png(0, (11, 9))
+    ((places, pictures),) = (zip(*of, strict=True) for of in tiles([Picture(Blob("", scene))], 4))
+    assert places == ("0,0", "4,0", "0,4", "4,4")
+    assert np.array_equal(Images(pictures).load()[1], np.asarray(Image.open(io.BytesIO(scene)))[:4, 4:8])
 
 
 def test_exif_rotation_is_applied():
@@ -52,7 +118,11 @@ def test_exif_rotation_is_applied():
     ],
 )
 def test_the_size_of_prepared_images(sizes, size, shape):
-    assert Images([Blob("", png(i, s)) for i, s in enumerate(sizes)], size).load().shape == (2, *shape, 3)
+    assert Images([Picture(Blob("", png(i, s))) for i, s in enumerate(sizes)], size).load().shape == (
+        2,
+        *shape,
+        3,
+    )
 
 
 def test_files_are_hashed_again_only_after_a_change(tmp_path, monkeypatch):
@@ -61,7 +131,7 @@ def test_files_are_hashed_again_only_after_a_change(tmp_path, monkeypatch):
     file.write_bytes(b"one")
     first = blobs.digests([Blob.file(file)])
     with monkeypatch.context() as patch:
-        patch.delattr(Blob, "read")
+        patch.delattr(Blob, "open")
         assert blobs.digests([Blob.file(file)]) == first
 
     before = file.stat()

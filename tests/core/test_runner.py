@@ -40,6 +40,17 @@ def test_every_sample_arrives_once_in_order_and_extra_passes_are_granted(calls):
     assert record.strategy.extra_passes == 1
 
 
+def test_rows_held_on_the_device_are_the_streamed_ones(monkeypatch):
+    settings = {"shuffle": True, "epochs": 2}
+    streamed = clbench.run("digits", "sgd", scenario_settings=settings)
+    monkeypatch.setattr("clbench.feed.room", lambda device: 1e9)
+    monkeypatch.setattr("clbench.feed.CHUNK", 50)
+    assert (
+        clbench.run("digits", "sgd", scenario_settings=settings, force=True).predictions
+        == streamed.predictions
+    )
+
+
 def test_a_batch_is_no_view_into_other_samples(calls):
     clbench.run("digits", "spy")
     values = [t for name, batch in calls if name == "observe" for t in (batch.x, batch.y)]

@@ -44,6 +44,19 @@ def test_cuda_repeats_and_resumes_exactly(strategy, settings, monkeypatch):
     assert clbench.run("digits", strategy, settings=settings, force=True).predictions == whole.predictions
 
 
+@pytest.mark.parametrize("method", ["mae", "mae-er", "mae-ewc", "mae-der", "lump", "pfr", "cosmae"])
+def test_the_mae_methods_repeat_on_cuda_and_learn_as_on_the_cpu(method, monkeypatch, tmp_path):
+    def run(device):
+        return clbench.run("digits-ssl", method, scenario_settings={"epochs": 5}, device=device, force=True)
+
+    held = run("cuda")
+    monkeypatch.setenv("CLBENCH_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr("clbench.feed.room", lambda device: 0)
+    assert run("cuda").predictions == held.predictions
+    cuda, cpu = ([m.value for m in r.metrics if m.name == "reconstruction_loss"] for r in (held, run("cpu")))
+    assert cuda == pytest.approx(cpu, rel=0.15)  # the devices draw different masks and crops
+
+
 def test_cuda_features_match_the_cpus(tmp_path):
     save_file(timm.create_model("vit_small_patch16_224").state_dict(), tmp_path / "w.safetensors")
     backbone = find_backbone(f"vit_small_patch16_224={tmp_path / 'w.safetensors'}")

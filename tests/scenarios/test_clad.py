@@ -34,7 +34,7 @@ def test_real_frames_give_what_the_official_loader_gives(real_data, cli):
     assert found == [{key: row[key] for key in ("split", "task", "id", "label")} for row in expected]
 
     images = stream(folder).inputs
-    assert images.boxes == [
+    assert [picture.box for picture in images.pictures] == [
         tuple(int(r[side]) for side in ("left", "top", "right", "bottom")) for r in expected
     ]
     colours = [[float(row[f"mean_{band}"]) for band in "rgb"] for row in expected]
@@ -117,7 +117,7 @@ def test_every_way_to_name_or_keep_the_data_gives_one_stream(root, labeled, tmp_
 
 def test_each_frame_is_decoded_once_for_all_runs(root, labeled, cli, monkeypatch):
     opened, original = Counter(), Image.open
-    monkeypatch.setattr(Image, "open", lambda file: opened.update([file.getvalue()]) or original(file))
+    monkeypatch.setattr(Image, "open", lambda file: opened.update([file.name]) or original(file))
     before = sorted(root.rglob("*"))
     for seed in (0, 1):
         assert "differ from CLAD-C's published" in cli(*RUN, "--data", root, "--seed", seed).err
@@ -136,7 +136,7 @@ def test_check_counts_by_task_and_class(root, labeled, cli):
         (lambda file: file.unlink(), "Restore them"),
         (lambda file: file.write_bytes(b"<html>"), "corrupt or no image. Replace it"),
         (lambda file: file.write_bytes(file.read_bytes()[:9000]), "truncated"),
-        (lambda file: Image.new("RGB", (960, 540)).save(file), "960x540 pixels, its annotations 1920x1080"),
+        (lambda file: Image.new("RGB", (960, 540)).save(file), "960x540 pixels instead of 1920x1080"),
     ],
 )
 def test_a_bad_frame_is_named_and_leaves_nothing_behind(damage, message, root, labeled, refused):

@@ -3,8 +3,6 @@
 import hashlib
 import io
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -25,42 +23,20 @@ RUN = (
 )
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        name, wanted = self.path[1:], self.headers["Range"]
-        self.server.requests.append((name, wanted))
-        if name not in self.server.files:
-            return self.send_error(404)
-        content = self.server.files[name]
-        start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
-        self.send_response(206 if wanted else 200)
-        self.send_header("Content-Length", len(content) - start)
-        if wanted:
-            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
-        self.end_headers()
-        self.wfile.write(content[start : self.server.cut])
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def server(tmp_path, monkeypatch):
+def server(loopback, tmp_path, monkeypatch):
     source = tmp_path / "source"
     labeled = soda.write_soda(source)
     soda.move_stamps(labeled, tmp_path / "stamps")
     (labeled / "padding").write_bytes(bytes(2**21))
     soda.pack(source, tmp_path / "frames")
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files = {name: (tmp_path / name).read_bytes() for name in ("frames", "stamps")}
-        server.requests, server.cut = [], None
-        for name in server.files:
-            monkeypatch.setattr(files, f"{name.upper()}_URL", f"http://127.0.0.1:{server.server_port}/{name}")
-        monkeypatch.setattr(files, "FRAMES_SHA256", hashlib.sha256(server.files["frames"]).hexdigest())
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+    for name in ("frames", "stamps"):
+        loopback.files[name] = (tmp_path / name).read_bytes()
+        monkeypatch.setattr(files, f"{name.upper()}_URL", f"{loopback.url}/{name}")
+    monkeypatch.setattr(
+        files, "FRAMES_CHECKSUM", f"sha256:{hashlib.sha256(loopback.files['frames']).hexdigest()}"
+    )
+    return loopback
 
 
 def answer(monkeypatch, text):

@@ -11,6 +11,8 @@ from torch import nn
 import clbench
 
 ENTRY_POINT = EntryPoint("toys", "support.toys", "clbench")
+SMALL_MAE = {"image_size": 8, "patch_size": 2, "width": 16, "depth": 1, "heads": 2, "warmup_epochs": 1}
+SMALL_MAE |= {"decoder_width": 8, "decoder_depth": 1, "decoder_heads": 2}
 
 
 @clbench.hookimpl

@@ -2,17 +2,15 @@
 
 import json
 import os
-import tarfile
-import zipfile
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from clbench import Blob, DataMissing, Download, UserError, data_dir
+from clbench import Blob, DataMissing, Download, UserError, data_dir, members
 
 FRAMES_URL = "https://drive.google.com/uc?id=1oSJ0rbqNHLmlOOzpmQqXLDraCCQss4Q4"
-FRAMES_SHA256 = "18a73d48ce0883bb46e76c5b7cb5a4a89a993f70a31f15c8b90e557f3b3b19a4"
+FRAMES_CHECKSUM = "sha256:18a73d48ce0883bb46e76c5b7cb5a4a89a993f70a31f15c8b90e557f3b3b19a4"
 STAMPS_URL = "https://github.com/VerwimpEli/CLAD/raw/026b73510ef0be86001c6bb019ac3ab770d5f6f1/annotations.zip"
 TAR, STAMPS = "labeled_trainval.tar", "annotations.zip"
 PARTS = ("annotations", "train", "val", "test")
@@ -43,20 +41,8 @@ class Soda:
     @cached_property
     def _members(self) -> dict[tuple[str, str], Blob]:
         """The archives' files by folder and name. They are read in place, without unpacking."""
-        members = {}
-        for archive in self.archives:
-            try:
-                with tarfile.open(archive, "r:") as tar:
-                    for entry in filter(tarfile.TarInfo.isfile, tar):
-                        path, span = PurePosixPath(entry.name), (entry.offset_data, entry.size)
-                        members[path.parent.name.lower(), path.name] = Blob(
-                            f"{path} in {archive}", archive, span
-                        )
-            except tarfile.TarError as error:
-                raise UserError(
-                    f"{archive} is damaged or incomplete ({error}). Delete it and download it again."
-                ) from error
-        return members
+        listed = ((PurePosixPath(name), blob) for archive in self.archives for name, blob in members(archive))
+        return {(path.parent.name.lower(), path.name): blob for path, blob in listed}
 
     @cached_property
     def _folders(self) -> dict[str, Path]:
@@ -113,13 +99,7 @@ class Soda:
         if isinstance(own.source, Path) and own.source.is_file():
             yield own
         for path in self._stamp_archives:
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    for name in archive.namelist():
-                        if PurePosixPath(name).match(f"[!.]*_{part}*.json"):
-                            yield Blob(f"{name} in {path}", archive.read(name))
-            except zipfile.BadZipFile as error:
-                raise UserError(f"{path} is damaged ({error}). Delete it and download it again.") from error
+            yield from (blob for name, blob in members(path) if PurePosixPath(name).match(f"*_{part}*.json"))
 
     @property
     def _stamp_archives(self) -> list[Path]:
@@ -135,7 +115,7 @@ class Soda:
         wanted = []
         if not self.has_frames:
             wanted.append(
-                Download(FRAMES_URL, folder / TAR, "SODA10M's labelled frames (3.2 GB)", FRAMES_SHA256)
+                Download(FRAMES_URL, folder / TAR, "SODA10M's labelled frames (3.2 GB)", FRAMES_CHECKSUM)
             )
         if not (folder / STAMPS).exists() and not (
             self.has_frames and self._stamped("val") and self._stamped("train")

@@ -12,6 +12,7 @@ from clbench import (
     Classification,
     Download,
     Images,
+    Picture,
     Sample,
     ScenarioConfig,
     Stream,
@@ -59,14 +60,15 @@ class Clad(Classification):
 
         used, frame = train + scored, cache(soda.file)
         with _reading("the annotations"):
-            blobs = [frame(o.part, o.image["file_name"]) for o in used]
-            sizes = {blob: (o.image["width"], o.image["height"]) for blob, o in zip(blobs, used, strict=True)}
+            pictures = [
+                Picture(frame(o.part, o.image["file_name"]), o.box, (o.image["width"], o.image["height"]))
+                for o in used
+            ]
         samples = [
             Sample(f"{o.part}:{o.id}", o.label, "train" if row < len(train) else split, o.task)
             for row, o in enumerate(used)
         ]
-        images = Images(blobs, self.config.size, [o.box for o in used], sizes)
-        return labelled_stream(images, samples, CLASSES, _differences(train))
+        return labelled_stream(Images(pictures, self.config.size), samples, CLASSES, _differences(train))
 
 
 @contextmanager

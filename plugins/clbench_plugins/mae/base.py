@@ -1,0 +1,108 @@
+"""The plain MAE, and the training step that every method shares."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from clbench import Batch, Context, SharedStart, Strategy, Task, has_bfloat16
+from clbench_plugins.mae.config import TINY, MaeConfig
+from clbench_plugins.mae.network import Autoencoder, export
+from clbench_plugins.mae.views import Views
+
+FIRST_TASK_VERSION = 1
+"""Change it with whatever changes the result of the first task."""
+FIXED_MASKS = 251
+
+
+class Mae(Strategy):
+    """A method overrides `loss`, which takes over from the second task."""
+
+    Config = MaeConfig
+    config: MaeConfig
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {}, "tiny": TINY}
+    transient: ClassVar[tuple[str, ...]] = ("generator", "dice", "fixed_masks", "precision")
+
+    def __init__(self, config: MaeConfig, context: Context) -> None:
+        super().__init__(config, context)
+        channels, device = context.shape[0], context.device
+        self.network = Autoencoder(config, channels).to(device)
+        self.views = Views(config.image_size, channels).to(device)
+        self.precision = "bfloat16" if config.mixed_precision and has_bfloat16(device) else "float32"
+        groups = [{"params": [], "weight_decay": decay} for decay in (config.weight_decay, 0.0)]
+        self.optimizer = torch.optim.AdamW(groups, config.lr, config.adam_betas, fused=True)
+        self.optimize(self.network)
+        self.generator = torch.Generator(device)
+        noise = np.random.RandomState(0).rand(FIXED_MASKS, config.patches)  # the same for every run
+        self.fixed_masks = torch.from_numpy(noise.argsort(1)).to(device)
+
+    def optimize(self, module: nn.Module) -> None:
+        for name, parameter in module.named_parameters():
+            if parameter.requires_grad:
+                decays = name.endswith("weight") and parameter.ndim > 1
+                self.optimizer.param_groups[0 if decays else 1]["params"].append(parameter)
+
+    def observe(self, batch: Batch) -> None:
+        self.reseed(batch)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.rate(batch)
+        with self.autocast():
+            x = self.augment(batch.x)
+            loss = self.loss(x) if batch.task.index else self.reconstruct(x)[0]
+        loss.backward()
+        self.step()
+        self.optimizer.zero_grad()
+
+    def loss(self, x: Tensor) -> Tensor:
+        return self.reconstruct(x)[0]
+
+    def step(self) -> None:
+        self.optimizer.step()
+
+    def end_task(self, task: Task) -> None:
+        self.optimizer.state.clear()  # like the schedule, AdamW starts afresh in each task
+
+    def reconstruct(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 1 under random masks, and the features of the masked images."""
+        noise = torch.rand(len(x), self.config.patches, generator=self.generator, device=x.device)
+        losses, features = self.network(x, noise.argsort(1))
+        return losses.mean(), features
+
+    def augment(self, images: Tensor) -> Tensor:
+        return self.views.random(images, self.config.min_crop, self.config.flip, self.generator)
+
+    def reseed(self, batch: Batch) -> None:
+        """Each step has its own random numbers: tensors from `generator`, host scalars from `dice`."""
+        seed = self.context.generator("step", batch.task.index, batch.step).initial_seed()
+        self.generator.manual_seed(seed)
+        self.dice = np.random.default_rng(seed)
+
+    def rate(self, batch: Batch) -> float:
+        steps = batch.task.steps
+        warmup = min(self.config.warmup_epochs * batch.task.steps_per_epoch, steps)
+        if batch.step < warmup:
+            return self.config.lr * min(1, (batch.step + 1) / warmup)
+        return self.config.lr * (1 + math.cos(math.pi * (batch.step - warmup) / (steps - warmup))) / 2
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.context.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.network.encoder(self.views.whole(x))  # type: ignore[no-any-return]
+
+    def reconstruction_loss(self, x: Tensor) -> Tensor:
+        """An image's pixels choose its mask, so it has the same one in every task, batch, seed and method."""
+        masks = self.fixed_masks[x.flatten(1).sum(1) % FIXED_MASKS]
+        return self.network(self.views.whole(x), masks)[0]  # type: ignore[no-any-return]
+
+    def shared_start(self) -> SharedStart | None:
+        if not type(self).__module__.startswith(f"{__package__}."):
+            return None  # a subclass from elsewhere may train the first task differently
+        settings = self.config.model_dump(include=set(MaeConfig.model_fields))
+        return SharedStart(["mae", FIRST_TASK_VERSION, settings, self.precision], self.network)
+
+    def artifacts(self) -> dict[str, bytes]:
+        return export(self.network.encoder, self.config, self.context.shape[0])

@@ -1,0 +1,80 @@
+"""Settings that all the methods share. The defaults are the CoSMAE paper's, where it gives one."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from clbench import Settings
+
+TINY_ENCODER = {"image_size": 64, "patch_size": 8, "width": 128, "depth": 4, "heads": 4}
+TINY: dict[str, Any] = TINY_ENCODER | {
+    "decoder_width": 64,
+    "decoder_depth": 2,
+    "decoder_heads": 2,
+    "warmup_epochs": 2,
+}
+
+
+def _check_width(name: str, width: int, heads: int) -> None:
+    if width % heads or width % 4:
+        raise ValueError(f"{name}={width} must be a multiple of 4 and of its {heads} heads")
+
+
+class EncoderConfig(Settings):
+    image_size: PositiveInt = 224
+    """Side of the network's input."""
+    patch_size: PositiveInt = 16
+    width: PositiveInt = 768
+    depth: PositiveInt = 12
+    heads: PositiveInt = 12
+    pool: Literal["avg", "token"] = "avg"
+    """An image's features: the mean of its patch tokens, or the class token."""
+
+    @property
+    def patches(self) -> int:
+        return (self.image_size // self.patch_size) ** 2
+
+    @model_validator(mode="after")
+    def _check_encoder(self) -> Self:
+        if self.image_size % self.patch_size:
+            raise ValueError(
+                f"image_size={self.image_size} must be a multiple of patch_size={self.patch_size}"
+            )
+        _check_width("width", self.width, self.heads)
+        return self
+
+
+class MaeConfig(EncoderConfig):
+    decoder_width: PositiveInt = 512
+    decoder_depth: PositiveInt = 8
+    decoder_heads: PositiveInt = 16
+    mask_ratio: float = Field(0.75, gt=0, lt=1)
+    normalize_targets: bool = False
+    """Reconstruct each patch standardised by its own mean and spread, instead of its pixels."""
+    min_crop: float = Field(0.8, gt=0, le=1)
+    """The least share of an image's area that a random crop keeps."""
+    flip: bool = True
+    """Mirror half of the training images."""
+    lr: PositiveFloat = 1e-3
+    warmup_epochs: NonNegativeFloat = 10
+    """The rate rises linearly for this long, then follows a cosine to zero, anew in each task."""
+    adam_betas: tuple[float, float] = (0.9, 0.95)
+    weight_decay: NonNegativeFloat = 0.05
+    """On weight matrices only."""
+    mixed_precision: bool = True
+    """Train in bfloat16 where the hardware has it."""
+
+    @property
+    def visible(self) -> int:
+        return int(self.patches * (1 - self.mask_ratio))
+
+    @model_validator(mode="after")
+    def _check_decoder(self) -> Self:
+        _check_width("decoder_width", self.decoder_width, self.decoder_heads)
+        if not 0 < self.visible < self.patches:
+            raise ValueError(
+                f"mask_ratio={self.mask_ratio} must hide some of the {self.patches} patches, not all"
+            )
+        if not all(0 <= beta < 1 for beta in self.adam_betas):
+            raise ValueError("adam_betas must lie from 0 to below 1")
+        return self

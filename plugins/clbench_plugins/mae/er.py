@@ -1,0 +1,23 @@
+"""Experience replay: each batch is trained on together with images from the memory."""
+
+import math
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from clbench_plugins.mae.memory import MemoryConfig, Remembering
+
+
+class ErConfig(MemoryConfig):
+    replay: PositiveFloat = 1.0
+    """Images from the memory for each new image."""
+
+
+class Er(Remembering):
+    Config = ErConfig
+    config: ErConfig
+
+    def loss(self, x: Tensor) -> Tensor:
+        (old,) = self.recall(math.ceil(self.config.replay * len(x)))
+        return self.reconstruct(torch.cat([x, old]))[0]

@@ -1,0 +1,56 @@
+"""Elastic weight consolidation (Kirkpatrick et al., 2017).
+
+The penalties of all earlier tasks, sum_t F_t (theta - theta_t)^2, have the gradient of a single quadratic.
+So two sums are kept, of F_t and of F_t theta_t, however many tasks there are.
+"""
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+
+from clbench import Batch, Context, Task
+from clbench_plugins.mae.base import Mae
+from clbench_plugins.mae.config import MaeConfig
+
+
+class EwcConfig(MaeConfig):
+    strength: NonNegativeFloat = 1000.0
+    """The penalty is strength / 2 times the Fisher-weighted squared distance to the earlier weights."""
+
+
+class Ewc(Mae):
+    Config = EwcConfig
+    config: EwcConfig
+    transient = ("weights",)
+    extra_passes = 1
+
+    def __init__(self, config: EwcConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.weights: list[Tensor] = [weight for weight in self.network.parameters() if weight.requires_grad]
+        self.fisher = [torch.zeros_like(weight) for weight in self.weights]
+        self.pull = [torch.zeros_like(weight) for weight in self.weights]
+        self.consolidated = False
+
+    def revisit(self, batch: Batch) -> None:
+        """Near an optimum, a batch's squared gradient times its size estimates one image's."""
+        self.reseed(batch)
+        with self.autocast():
+            loss, _ = self.reconstruct(self.augment(batch.x))
+        gradients = torch.autograd.grad(loss, self.weights)
+        with torch.no_grad():
+            squares = torch._foreach_mul(gradients, gradients)
+            share = len(batch.x) / batch.task.steps_per_epoch
+            torch._foreach_add_(self.fisher, squares, alpha=share)
+            torch._foreach_addcmul_(self.pull, squares, self.weights, share)
+
+    def end_task(self, task: Task) -> None:
+        super().end_task(task)
+        self.consolidated = True
+
+    @torch.no_grad()
+    def step(self) -> None:
+        if self.consolidated:
+            gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+            torch._foreach_addcmul_(gradients, self.fisher, self.weights, self.config.strength)
+            torch._foreach_add_(gradients, self.pull, alpha=-self.config.strength)
+        super().step()

@@ -1,0 +1,16 @@
+"""Projected functional regularisation (Gomez-Villa et al., 2022)."""
+
+import torch
+from torch import Tensor
+
+from clbench_plugins.mae.distillation import Distilling, DistillingConfig
+
+
+class Pfr(Distilling):
+    Config = DistillingConfig
+    config: DistillingConfig
+
+    def loss(self, x: Tensor) -> Tensor:
+        reconstruction, features = self.reconstruct(x)
+        agreement = torch.cosine_similarity(self.projector(features).float(), self.previous(x).float())
+        return reconstruction - self.config.beta * agreement.mean()

@@ -1,0 +1,1 @@
+"""The remote-sensing task sequence of the CoSMAE paper."""
