@@ -21,7 +21,7 @@ from clbench.scenario import Rows
 from clbench.seeds import derive
 from clbench.strategy import Batch, Context, Strategy, Task
 
-EVAL_BATCH = 256
+EVAL_BATCH, CPU_IMAGE_BATCH = 256, 64
 FORECAST_AFTER_SECONDS, FORECAST_FROM_SECONDS = 5, 900
 
 
@@ -142,7 +142,8 @@ class Questions:
 
     def __call__(self, method: str, rows: Rows) -> NDArray[Any]:
         what, answers = f"{self.name}'s {method}", []
-        for part in torch.from_numpy(rows).split(EVAL_BATCH):
+        on_cpu = self.feed.x.ndim == 4 and self.feed.device.type == "cpu"  # small batches stay in its caches
+        for part in torch.from_numpy(rows).split(CPU_IMAGE_BATCH if on_cpu else EVAL_BATCH):
             answer = getattr(self.strategy, method)(self.feed.take(part))
             if not isinstance(answer, Tensor) or answer.shape[:1] != part.shape:
                 found = tuple(answer.shape) if isinstance(answer, Tensor) else type(answer).__name__

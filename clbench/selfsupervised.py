@@ -1,6 +1,7 @@
 """Self-supervised task sequences, scored by a labelled probe."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -117,9 +118,7 @@ class SelfSupervised(Scenario):
             metrics += [
                 *each,
                 Metric(task=task, name="micro_map", value=micro, support=len(truth)),
-                Metric(
-                    task=task, name="macro_map", value=np.mean([m.value for m in each]), support=len(truth)
-                ),
+                Metric(task=task, name="macro_map", value=fmean(m.value for m in each), support=len(truth)),
             ]
         return metrics + (
             _reconstruction(stream, predictions) if "reconstruction_loss" in predictions[0] else []
@@ -148,7 +147,7 @@ def _reconstruction(stream: Stream, predictions: Sequence[Predictions]) -> list[
             Metric(
                 task=len(losses),
                 name="reconstruction_forgetting",
-                value=float(np.mean(rises)),
+                value=fmean(rises),
                 fraction=False,
             )
         )

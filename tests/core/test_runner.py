@@ -180,6 +180,7 @@ def test_time_goes_to_the_right_phase(monkeypatch):
     monkeypatch.setattr(toys.Spy, "end_task", takes(1))
     monkeypatch.setattr(toys.Spy, "prepare_eval", takes(10))
     monkeypatch.setattr(toys.Spy, "classify", takes(100, toys.Spy.classify))
+    monkeypatch.setattr("clbench.loop.CPU_IMAGE_BATCH", 256)
     monkeypatch.setattr(torch, "save", takes(1000, torch.save))
     monkeypatch.setattr("clbench.checkpoints.INTERVAL_SECONDS", 0)
     seconds = clbench.run("digits", "spy").seconds
@@ -193,7 +194,7 @@ def test_time_goes_to_the_right_phase(monkeypatch):
         (lambda x: torch.full((len(x), 10), -torch.inf), "rules out every class"),
         (lambda x: torch.zeros(len(x)), "one score for each of the 10 classes"),
         (lambda x: torch.zeros(len(x), 11), "one score for each of the 10 classes"),
-        (lambda x: torch.zeros(1, 10), r"gave \(1, 10\) for 256 samples"),
+        (lambda x: torch.zeros(1, 10), r"gave \(1, 10\) for \d+ samples"),
         (lambda x: None, "gave NoneType"),
     ],
 )

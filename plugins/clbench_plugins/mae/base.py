@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from timm.layers.attention import Attention
 from torch import Tensor, nn
 
 from clbench import Batch, Context, SharedStart, Strategy, Task, has_bfloat16
@@ -32,6 +33,10 @@ class Mae(Strategy):
         self.network = Autoencoder(config, channels).to(device)
         self.views = Views(config.image_size, channels).to(device)
         self.precision = "bfloat16" if config.mixed_precision and has_bfloat16(device) else "float32"
+        if device.type == "cpu" and self.precision == "bfloat16":
+            for module in self.network.modules():  # there, the fused kernel's backward is ten times slower
+                if isinstance(module, Attention):
+                    module.fused_attn = False  # type: ignore[misc]
         groups = [{"params": [], "weight_decay": decay} for decay in (config.weight_decay, 0.0)]
         self.optimizer = torch.optim.AdamW(groups, config.lr, config.adam_betas, fused=True)
         self.optimize(self.network)
