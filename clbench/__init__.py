@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from clbench.classification import Sample as Sample
     from clbench.classification import labelled_stream as labelled_stream
     from clbench.classification import natural as natural
+    from clbench.conformance import check as check
     from clbench.download import Download as Download
     from clbench.errors import DataMissing as DataMissing
     from clbench.errors import UserError as UserError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from clbench.pixels import Colours as Colours
     from clbench.progress import some as some
     from clbench.records import Metric as Metric
+    from clbench.records import Predictions as Predictions
     from clbench.records import Record as Record
     from clbench.runner import run as run
     from clbench.scenario import Scenario as Scenario
@@ -51,13 +53,14 @@ else:
         "archives": ["files_below", "is_litter", "members"],
         "blobs": ["Blob"],
         "classification": ["Classification", "Sample", "labelled_stream", "natural"],
+        "conformance": ["check"],
         "download": ["Download"],
         "errors": ["DataMissing", "UserError"],
         "hardware": ["has_bfloat16", "require_memory"],
         "inputs": ["Array", "Images", "Inputs", "Picture", "tiles"],
         "pixels": ["Colours"],
         "progress": ["some"],
-        "records": ["Metric", "Record"],
+        "records": ["Metric", "Predictions", "Record"],
         "runner": ["run"],
         "scenario": ["Scenario", "ScenarioConfig", "Stream"],
         "selfsupervised": ["Patch", "SelfSupervised", "SelfSupervisedConfig", "probed_stream"],

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from clbench.blobs import Blob, digests
 from clbench.errors import UserError
 from clbench.progress import some
+from clbench.records import BackboneInfo
 
 SYNTAX = re.compile(r"(?P<torchvision>torchvision:)?(?P<model>[\w.-]+)(@(?P<size>[1-9]\d*))?(=(?P<file>.+))?")
 WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
@@ -46,6 +47,15 @@ class Preprocessing:
         return replace(self, resize=self.resize * size // self.crop, crop=size) if size else self
 
 
+class _Preprocess(nn.Module):
+    def __init__(self, preprocessing: Preprocessing) -> None:
+        super().__init__()
+        self.preprocessing = preprocessing
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.preprocessing(images).contiguous()
+
+
 @dataclass(frozen=True)
 class Backbone:
     name: str
@@ -58,6 +68,20 @@ class Backbone:
     @property
     def identity(self) -> list[Any]:
         return [self.architecture, self.weights, asdict(self.preprocessing)]
+
+    def describe(self, precision: str, **facts: Any) -> BackboneInfo:
+        preprocessing = asdict(self.preprocessing)
+        return BackboneInfo(
+            name=self.name, weights=self.weights, preprocessing=preprocessing, precision=precision, **facts
+        )
+
+    def trainable(self) -> tuple[nn.Module, int]:
+        """A network from uint8 images to features, and their number."""
+        network: Any = self.network(torch.device("cpu"))
+        network.to(memory_format=torch.contiguous_format)  # Avalanche's plugins take flat views of gradients
+        whole = nn.Sequential(_Preprocess(self.preprocessing), network)
+        width = whole(torch.zeros(1, 3, 8, 8, dtype=torch.uint8)).shape[1]
+        return whole.requires_grad_().train(), width
 
     def network(self, device: torch.device) -> nn.Module:
         try:

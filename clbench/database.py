@@ -33,6 +33,8 @@ RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "peak_device_bytes": ("BIGINT", lambda r: r.resources.peak_device_bytes),
     "parameters": ("BIGINT", lambda r: r.resources.parameters),
     "state_bytes": ("BIGINT", lambda r: r.resources.state_bytes),
+    "role": ("VARCHAR", lambda r: r.strategy.role),
+    "exemplars": ("BIGINT", lambda r: r.strategy.exemplars),
     "extra_passes": ("INTEGER", lambda r: r.strategy.extra_passes),
     "scenario_version": ("VARCHAR", lambda r: r.scenario.version),
     "scenario_config": ("JSON", lambda r: json.dumps(r.scenario.config)),

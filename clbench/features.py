@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -72,11 +72,8 @@ class Extractor:
                 values[start : start + SHARD] = shard.get_tensor("features")
                 seconds += float(shard.metadata()["seconds"])
                 devices.add(shard.metadata()["device"])
-        info = BackboneInfo(
-            name=self.backbone.name,
-            weights=self.backbone.weights,
-            preprocessing=asdict(self.backbone.preprocessing),
-            precision=plan["precision"],
+        info = self.backbone.describe(
+            plan["precision"],
             parameters=plan["parameters"],
             extracted_on=", ".join(sorted(devices)),
             cached=not self.extracted,

@@ -17,6 +17,7 @@ from clbench.hardware import choose_device, require_memory
 from clbench.progress import note
 from clbench.records import BackboneInfo, ScenarioInfo
 from clbench.settings import validate
+from clbench.specs import StrategySpec
 from clbench.storage import fingerprint
 from clbench.strategy import FeatureConfig, Strategy
 
@@ -40,13 +41,14 @@ class Job:
     def __init__(
         self,
         chosen: ChosenScenario,
-        strategy: str,
+        strategy: str | StrategySpec,
         preset: str | None = None,
         settings: Mapping[str, Any] | None = None,
         device: str = "auto",
     ) -> None:
         self.chosen, self.scenario, self.preset = chosen, chosen.scenario, preset
-        self.spec = registry.installed().strategy(strategy)
+        self.spec = registry.installed().strategy(strategy) if isinstance(strategy, str) else strategy
+        strategy = self.spec.name
         if self.spec.kind != chosen.spec.kind:
             fitting = [s.name for s in registry.installed().strategies.values() if s.kind == chosen.spec.kind]
             raise UserError(
@@ -73,13 +75,18 @@ class Job:
         self.backbone: Backbone | None = None
         if isinstance(self.config, FeatureConfig):
             if not self.stream.inputs.are_images:
+                if not self.config.frozen:
+                    raise UserError(
+                        f"{chosen.name} holds features, but with these settings {strategy} needs images. "
+                        "Use its defaults, or a scenario of images."
+                    )
                 if values.get("backbone", "none") != "none":
                     raise UserError(
                         f"{chosen.name} holds features, not images, so {values['backbone']} cannot be "
                         "applied. Use --set backbone=none."
                     )
                 self.config = self.config.model_copy(update={"backbone": "none"})
-            elif self.config.backbone != "none" and self.config.frozen:
+            elif self.config.pretrained:
                 from clbench.backbones import find_backbone  # timm takes seconds to import
 
                 self.backbone = find_backbone(self.config.backbone)
@@ -122,7 +129,8 @@ class Job:
         x = torch.from_numpy(inputs.load())
         seconds = self._listing_seconds + inputs.preparation_seconds()
         if not (inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen):
-            return Prepared(x, seconds)
+            trained = self.backbone.describe("float32", frozen=False) if self.backbone else None
+            return Prepared(x, seconds, backbone=trained)
         if self.backbone is None:
             require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
             return Prepared(x.flatten(1).float().div_(255), seconds)

@@ -26,6 +26,8 @@ FORECAST_AFTER_SECONDS, FORECAST_FROM_SECONDS = 5, 900
 
 
 class Loop:
+    shares_first_task = True
+
     def __init__(self, job: Job, seed: int, meters: Meters) -> None:
         self.job, self.seed, self.meters = job, seed, meters
         stream, config, x = job.stream, job.scenario.config, job.prepared.x
@@ -39,7 +41,9 @@ class Loop:
         ]
 
         shape = self.feed.take(torch.tensor([0])).shape[1:]
-        context = Context(job.device, seed, tuple(shape), len(stream.classes) if supervised else 0)
+        classes = len(stream.classes) if supervised else 0
+        backbone = job.backbone.trainable if job.backbone else None
+        context = Context(job.device, seed, tuple(shape), classes, len(self.tasks), backbone)
         with meters.phase("train"):
             self.strategy = job.strategy(job.config, context)
         self.predictions: list[Predictions] = []
@@ -55,7 +59,7 @@ class Loop:
                 self.progress.set_description(f"Task {task.index + 1}/{len(self.tasks)}", refresh=False)
                 if self.strategy.learns:
                     self._train(task)
-                self.predictions.append(self._evaluate(task))
+                self.predictions.append(self.evaluate(task))
                 self.step = 0
                 self.progress.update()
                 if task is not self.tasks[-1]:
@@ -70,7 +74,8 @@ class Loop:
             self.feed.hold(self.rows[task.index])
             if self.step == 0:
                 strategy.begin_task(task)
-        if task.index == 0 and self.step <= task.steps and (start := strategy.shared_start()):
+        may_share = self.shares_first_task and task.index == 0 and self.step <= task.steps
+        if may_share and (start := strategy.shared_start()):
             share_first_task(self.job, self.seed, start, self.meters, lambda: self._push(task, task.steps))
             self.progress.initial += task.steps - self.step  # or the skipped steps would count as speed
             self.progress.update(task.steps - self.step)
@@ -104,7 +109,7 @@ class Loop:
             advice = "Use a GPU, or --preset tiny for a small model." if smaller else "A GPU would be faster."
             note(f"At this rate the run will take about {duration(left)} on this CPU. {advice}")
 
-    def _evaluate(self, task: Task) -> Predictions:
+    def evaluate(self, task: Task) -> Predictions:
         if self.predictions and not self.strategy.learns:
             return self.predictions[0]
         with seeded(derive(self.seed, "evaluation", task.index), self.job.device):

@@ -53,6 +53,8 @@ class StrategyInfo(BaseModel):
     version: str
     config: dict[str, Any]
     precision: str
+    role: str
+    exemplars: int | None
     extra_passes: int
 
 
@@ -62,9 +64,11 @@ class BackboneInfo(BaseModel):
     """SHA-256 of the weights file."""
     preprocessing: dict[str, Any]
     precision: str
-    parameters: int
-    extracted_on: str
-    cached: bool
+    frozen: bool = True
+    """If not, the strategy trained it and counts its parameters, and no features were extracted."""
+    parameters: int = 0
+    extracted_on: str | None = None
+    cached: bool = False
 
 
 class Seconds(BaseModel):

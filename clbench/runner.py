@@ -98,6 +98,8 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
             version=job.spec.version,
             config=job.config.model_dump(mode="json"),
             precision=strategy.precision,
+            role=job.spec.role,
+            exemplars=strategy.exemplars,
             extra_passes=strategy.extra_passes,
         ),
         backbone=backbone,

@@ -27,6 +27,9 @@ class Spec:
 class StrategySpec(Spec):
     """A strategy, which runs on the scenarios of its `kind`."""
 
+    role: Literal["method", "floor", "upper-bound"] = "method"
+    """Results mark floors and upper bounds, which are there for orientation."""
+
 
 @dataclass(frozen=True)
 class ScenarioSpec(Spec):

@@ -1,7 +1,7 @@
 """What a strategy is, and all that the runner ever hands it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -22,6 +22,10 @@ class Context:
     """Of one sample: (features,) or (channels, height, width)."""
     classes: int
     """How many labels there are, or 0 in a self-supervised scenario."""
+    tasks: int = 1
+    backbone: Callable[[], tuple[nn.Module, int]] | None = None
+    """For a config that names a backbone but is not `frozen`: builds a trainable network from uint8 images
+    to features, and gives their number."""
 
     def generator(self, *purpose: str | int) -> torch.Generator:
         """A CPU generator that depends on nothing but the run's seed and `purpose`."""
@@ -75,6 +79,11 @@ class FeatureConfig(Settings):
     """Of the backbone. auto uses bfloat16 where the hardware has it and the features stay the same."""
 
     @property
+    def pretrained(self) -> bool:
+        """Whether `backbone` names weights that the runner must find."""
+        return self.backbone != "none"
+
+    @property
     def frozen(self) -> bool:
         """Override this to receive images under some settings, as fine-tuning needs."""
         return True
@@ -90,6 +99,8 @@ class Strategy(Stateful, ABC):
     """The strategy's arithmetic, for the record."""
     learns = True
     """A floor that learns nothing sets this to False, gets no batches and is evaluated once."""
+    exemplars: int | None = 0
+    """The most samples that it keeps from one task to the next, or None for no limit. Results show it."""
     extra_passes = 0
     """How often `revisit` is to see each finished task. Results show it."""
 

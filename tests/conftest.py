@@ -4,6 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from torchvision import datasets
 
 from clbench import registry
 from clbench.cli import main
@@ -20,6 +21,9 @@ def folders(tmp_path, monkeypatch):
         monkeypatch.setattr(f"clbench_scenarios.clad.files.{name}", f"unset://{name}")
     for name in ("UC_MERCED_URL", "LABELS_URL", "TREESATAI_URL"):
         monkeypatch.setattr(f"clbench_scenarios.rs.sources.{name}", f"unset://{name}")
+    for source in (datasets.MNIST, datasets.FashionMNIST):
+        monkeypatch.setattr(source, "mirrors", ["unset://mirror/"])
+    monkeypatch.setattr(datasets.CIFAR100, "url", "unset://cifar")
 
 
 @pytest.fixture(autouse=True)

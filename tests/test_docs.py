@@ -1,11 +1,15 @@
 """The manual's Python examples run as they stand."""
 
 import re
+from importlib import import_module
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
+from PIL import Image
+
 import clbench
 from clbench import database, registry
+from support.toys import SMALL_MAE
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -28,8 +32,22 @@ def test_the_plugins(tmp_path, monkeypatch):
     registry.installed().scenarios["halves"] = clbench.ScenarioSpec(
         "halves", "1", "nearest_mean.halves:Halves"
     )
+    clbench.check("nearest-mean")
     assert clbench.run("halves", "nearest-mean").final["amca"] > 0.8
     assert clbench.run("digits", "nearest-mean").final["amca"] > 0.6
+
+
+def test_wrapping_an_avalanche_plugin(tmp_path, monkeypatch):
+    (tmp_path / "rwalk.py").write_text(*examples("baselines.md"))
+    monkeypatch.syspath_prepend(tmp_path)
+    clbench.check(import_module("rwalk").RWalk)
+
+
+def test_loading_the_encoder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    record, names = clbench.run("noise", "mae", settings=SMALL_MAE), {}
+    exec(examples("mae.md")[0].replace("RUN_ID", record.run_id), names)
+    assert names["encoder"](names["transform"](Image.new("RGB", (30, 20)))[None]).shape == (1, 16)
 
 
 def test_every_column_is_described():

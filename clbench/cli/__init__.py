@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from clbench.cli import data, listing, results, run
+from clbench.cli import check, data, listing, results, run
 from clbench.errors import UserError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command("run")(run.run)
 app.command("list")(listing.show)
 app.add_typer(data.app, name="data")
 app.command("results")(results.show)
+app.command("check")(check.check)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

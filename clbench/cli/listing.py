@@ -38,7 +38,9 @@ def _describe(spec: Spec) -> None:
     schema = plugin.Config.model_json_schema()["properties"]
     for key, field in plugin.Config.model_fields.items():
         default = (
-            " (required)" if field.is_required() else f" = {field.get_default(call_default_factory=True)}"
+            " (required)"
+            if field.is_required()
+            else f" = {field.get_default(call_default_factory=True, validated_data={})}"
         )
         choices = "|".join(map(str, schema[key].get("enum", [])))
         print(f"  {key}{default}" + (f"  ({choices})" if choices else ""))

@@ -12,6 +12,10 @@ Data = Annotated[
     Path | None, typer.Option("--data", metavar="DIR", help="The folder that holds the data set.")
 ]
 Preset = Annotated[str | None, typer.Option("--preset", metavar="NAME", help="A named group of settings.")]
+StrategySettings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the strategy.")
+]
+Device = Annotated[str, typer.Option("--device", metavar="auto|cpu|cuda[:N]|mps", help="auto prefers CUDA.")]
 ScenarioSettings = Annotated[
     list[str] | None, typer.Option("--scenario-set", metavar="KEY=VALUE", help="A setting of the scenario.")
 ]

@@ -9,6 +9,7 @@ from clbench.cli import options
 from clbench.cli.output import print_csv, print_table
 from clbench.errors import UserError
 
+HEADLINES = ("amca", "final_accuracy", "micro_map", "macro_map")
 # Of the settings, only those are shown that tell the runs of a scenario and strategy apart.
 OVERVIEW = """
 WITH settings AS (
@@ -18,13 +19,14 @@ WITH settings AS (
 ), varying AS (
     SELECT * FROM settings QUALIFY count(DISTINCT value) OVER (PARTITION BY scenario, key) > 1
 )
-SELECT run_id, scenario, strategy, seed, runs.label, name AS metric, {value}, {seconds}, device,
+SELECT run_id, scenario, strategy, seed, nullif(role, 'method') AS role, runs.label,
+    name AS metric, {value}, {seconds}, device,
     (SELECT string_agg(key || '=' || value, ' ' ORDER BY key) FROM varying v WHERE v.run_id = runs.run_id)
     AS settings
 FROM runs JOIN metrics USING (run_id)
 WHERE task = tasks AND metrics.label IS NULL
-QUALIFY name IN ('amca', 'micro_map', 'macro_map')
-    OR NOT bool_or(name IN ('amca', 'micro_map', 'macro_map')) OVER (PARTITION BY run_id)
+QUALIFY name IN {headlines}
+    OR NOT bool_or(name IN {headlines}) OVER (PARTITION BY run_id)
 ORDER BY scenario, strategy, settings, seed, name
 """
 
@@ -43,9 +45,10 @@ def show(
 
     stored = Results(results_dir(results))
     if as_csv:
-        overview = OVERVIEW.format(value="value", seconds="wall_seconds")
+        overview = OVERVIEW.format(headlines=HEADLINES, value="value", seconds="wall_seconds")
     else:
         overview = OVERVIEW.format(
+            headlines=HEADLINES,
             value="if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value",
             seconds="printf('%.1f', wall_seconds) AS seconds",
         )

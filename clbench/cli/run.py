@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from contextlib import redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -28,11 +29,9 @@ def run(
         list[int] | None, typer.Option(metavar="N", help="Repeat it for several runs; else 0.")
     ] = None,
     preset: options.Preset = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the strategy.")
-    ] = None,
+    settings: options.StrategySettings = None,
     scenario_settings: options.ScenarioSettings = None,
-    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda[:N]|mps", help="auto prefers CUDA.")] = "auto",
+    device: options.Device = "auto",
     name: Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the results.")] = None,
     results: options.ResultsFolder = None,
     force: Annotated[bool, typer.Option("--force", help="Repeat a finished run.")] = False,
@@ -105,11 +104,13 @@ def _print_report(record: "Record") -> None:
             f"{100 * m.value:.2f}" if m.fraction else f"{m.value:.4f}"
         )
         support[m.name, m.label] = m.support
-    many = sum(label is not None for _, label in rows) > MOST_CLASSES
+    many = {name for name, count in Counter(name for name, _ in rows).items() if count > MOST_CLASSES}
     first = record.metrics[0].name  # its rows go by their class alone
     unit = "per cent" if all(m.fraction for m in record.metrics) else "scores in per cent and losses"
 
-    print(f"\n{record.strategy.name} on {record.scenario.name}, seed {record.seed}: {unit} after each task\n")
+    role = "" if record.strategy.role == "method" else f" ({record.strategy.role})"
+    run = f"{record.strategy.name}{role} on {record.scenario.name}, seed {record.seed}"
+    print(f"\n{run}: {unit} after each task\n")
     print_table(
         [_title(first), *(f"task {task}" for task in tasks), "samples"],
         (
@@ -117,7 +118,7 @@ def _print_report(record: "Record") -> None:
             + [values.get(task) for task in tasks]
             + [support[name, label]]
             for (name, label), values in rows.items()
-            if label is None or not many
+            if name not in many
         ),
     )
     if many:

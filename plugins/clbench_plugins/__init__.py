@@ -1,6 +1,11 @@
 """The built-in strategies."""
 
+from typing import Literal
+
 from clbench import StrategySpec, hookimpl
+
+PAPER_PRESETS = {"paper": {"backbone": "torchvision:vit_l_16.IMAGENET1K_V1"}}
+"""The backbone of the AEF-OCL paper's Table I."""
 
 # Name, version, module and class, summary.
 CLASSIFIERS = [
@@ -11,6 +16,21 @@ CLASSIFIERS = [
         "Recursive ridge regression on frozen features (Zhuang et al., 2022)",
     ),
     ("aef-ocl", "1", "analytic.aef_ocl:AefOcl", "ACIL, balanced with pseudo-features (Zhuang et al., 2024)"),
+    ("ds-al", "1", "analytic.ds_al:DsAl", "ACIL with a second stream that fits its residual"),
+    ("gkeal", "1", "analytic.gkeal:Gkeal", "Ridge regression on a Gaussian kernel"),
+    ("air", "1", "analytic.air:Air", "ACIL with each class weighted by the inverse of its count"),
+    ("slda", "1", "analytic.slda:Slda", "Streaming linear discriminant analysis"),
+    ("er", "1", "gradient.er:Er", "Online experience replay"),
+    ("er-ace", "1", "gradient.er:ErAce", "Experience replay with an asymmetric cross-entropy"),
+    ("joint", "1", "gradient.joint:Joint", "Upper bound: trained afresh on everything so far"),
+    ("naive", "1", "avalanche.adapter:Wrapped", "Plain SGD (Avalanche)"),
+    ("ewc", "1", "avalanche.methods:Ewc", "Elastic weight consolidation (Avalanche)"),
+    ("lwf", "1", "avalanche.methods:Lwf", "Learning without forgetting (Avalanche)"),
+    ("mas", "1", "avalanche.methods:Mas", "Memory aware synapses (Avalanche)"),
+    ("si", "1", "avalanche.methods:Si", "Synaptic intelligence (Avalanche)"),
+    ("agem", "1", "avalanche.methods:Agem", "Averaged gradient episodic memory (Avalanche)"),
+    ("gem", "1", "avalanche.methods:Gem", "Gradient episodic memory (Avalanche)"),
+    ("gdumb", "1", "avalanche.methods:GDumb", "Trained afresh on a class-balanced memory (Avalanche)"),
 ]
 ENCODERS = [
     ("cosmae", "1", "mae.cosmae:CosMae", "Masked autoencoder with data mixup and model mixup distillation"),
@@ -24,11 +44,25 @@ ENCODERS = [
     ("color-histogram", "1", "floors:ColorHistogram", "Floor: a 4x4x4 colour histogram"),
     ("label-prior", "1", "floors:LabelPrior", "Floor: the labels' frequencies"),
 ]
+ROLES: dict[str, Literal["floor", "upper-bound"]] = {
+    "joint": "upper-bound",
+    "frozen": "floor",
+    "color-histogram": "floor",
+    "label-prior": "floor",
+}
 
 
 @hookimpl
 def clbench_strategies() -> list[StrategySpec]:
     return [
-        *(StrategySpec(n, v, f"{__name__}.{t}", s) for n, v, t, s in CLASSIFIERS),
-        *(StrategySpec(n, v, f"{__name__}.{t}", s, "self-supervised") for n, v, t, s in ENCODERS),
+        StrategySpec(
+            name,
+            version,
+            f"{__name__}.{target}",
+            summary,
+            "classification" if group is CLASSIFIERS else "self-supervised",
+            ROLES.get(name, "method"),
+        )
+        for group in (CLASSIFIERS, ENCODERS)
+        for name, version, target, summary in group
     ]

@@ -19,6 +19,21 @@ def clbench_scenarios() -> list[ScenarioSpec]:
             "Handwritten digits as an imbalanced stream; no download",
         ),
         ScenarioSpec(
+            "split-mnist", "1", f"{__name__}.classic.idx:SplitMnist", "MNIST, two new classes a task"
+        ),
+        ScenarioSpec(
+            "split-fashion-mnist",
+            "1",
+            f"{__name__}.classic.idx:SplitFashion",
+            "Fashion-MNIST, two new classes a task",
+        ),
+        ScenarioSpec(
+            "split-cifar100",
+            "1",
+            f"{__name__}.classic.cifar:SplitCifar100",
+            "CIFAR-100, ten new classes a task",
+        ),
+        ScenarioSpec(
             "table",
             "1",
             f"{__name__}.table.labelled:Table",

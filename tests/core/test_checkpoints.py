@@ -45,7 +45,7 @@ def crash_after_each_checkpoint(monkeypatch):
 def test_a_run_resumed_at_every_checkpoint_equals_an_uninterrupted_one(
     scenario, strategy, settings, crash_after_each_checkpoint, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("clbench_plugins.analytic.acil.BLOCK", 40)
+    monkeypatch.setattr("clbench_plugins.analytic.blockwise.BLOCK", 40)
     states = []
     monkeypatch.setattr("clbench.runner.retained_bytes", lambda s: states.append(s) or retained_bytes(s))
     whole = clbench.run(scenario, strategy, settings=settings, results=tmp_path / "whole")

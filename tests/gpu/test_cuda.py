@@ -10,6 +10,7 @@ import clbench
 from clbench import checkpoints
 from clbench.backbones import find_backbone
 from clbench.features import Extractor
+from clbench_plugins import clbench_strategies
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -55,6 +56,11 @@ def test_the_mae_methods_repeat_on_cuda_and_learn_as_on_the_cpu(method, monkeypa
     assert run("cuda").predictions == held.predictions
     cuda, cpu = ([m.value for m in r.metrics if m.name == "reconstruction_loss"] for r in (held, run("cpu")))
     assert cuda == pytest.approx(cpu, rel=0.15)  # the devices draw different masks and crops
+
+
+@pytest.mark.parametrize("name", [spec.name for spec in clbench_strategies()])
+def test_every_built_in_strategy_passes_check_on_cuda(name):
+    clbench.check(name, device="cuda")
 
 
 def test_cuda_features_match_the_cpus(tmp_path):

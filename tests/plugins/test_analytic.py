@@ -1,13 +1,15 @@
 """ACIL and AEF-OCL against the paper's algorithms, written out plainly."""
 
+import numpy as np
 import pytest
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn.functional import one_hot
 from torch.testing import assert_close
 
 from clbench import Batch, Context, Task, UserError
 from clbench.state import tensors
-from clbench_plugins.analytic import acil, aef_ocl, pseudo, ridge
+from clbench_plugins.analytic import acil, aef_ocl, air, blockwise, ds_al, gkeal, pseudo, ridge, slda
 
 CLASSES, FEATURES, ROWS = 5, 12, 300
 
@@ -15,7 +17,7 @@ CLASSES, FEATURES, ROWS = 5, 12, 300
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     """Many blocks and panels, the last of each cut short."""
-    for module in (acil, pseudo):
+    for module in (blockwise, pseudo):
         monkeypatch.setattr(module, "BLOCK", 64)
     monkeypatch.setattr(ridge, "PANEL", 32)
 
@@ -154,3 +156,58 @@ def test_a_gamma_that_rounding_would_swamp_is_refused(stream):
 def test_a_buffer_that_cannot_fit_is_refused():
     with pytest.raises(UserError, match=r"GB.*Lower `buffer`"):
         make(acil.Acil, buffer=10**7)
+
+
+def feed_tasks(strategy, f, y, cuts):
+    for xs, ys in zip(f.tensor_split(cuts), y.tensor_split(cuts), strict=True):
+        strategy.begin_task(None)
+        for part in zip(xs.split(10), ys.split(10), strict=True):
+            strategy.observe(Batch(*part, None, 0))
+        strategy.end_task(None)
+        strategy.prepare_eval()
+    return strategy.classify(f)[:, :4]
+
+
+def test_ds_al_equals_its_two_recursions(stream):
+    f, y = stream
+    strategy = make(ds_al.DsAl, second_gamma=2, ratio=0.7)
+    X, Y = design(strategy, f, y)
+    T = (f.double() @ strategy.buffer.double().T).tanh()
+    main, second = (recursively(X[:0], Y[:0], gamma, 1) for gamma in (0.1, 2))
+    for rows in torch.arange(ROWS).tensor_split([250, 270]):  # the second task has class 2 alone
+        main = algorithm_2(*main, X[rows], Y[rows])
+        residual = (Y[rows] - X[rows] @ main[0]) * Y[rows].any(0)
+        second = algorithm_2(*second, T[rows], residual)
+    assert error(feed_tasks(strategy, f, y, [250, 270]), (X @ main[0] + 0.7 * T @ second[0])[:, :4]) < 1e-5
+
+
+@pytest.mark.parametrize(("first_task", "centres"), [(30, 30), (100, 100), (250, 100)])
+def test_gkeal_is_ridge_regression_on_kernels_around_the_first_samples(stream, first_task, centres):
+    f, y = stream
+    K = torch.exp(-(f.double()[:, None] - f.double()[:centres]).square().sum(2) / (2 * 3**2))
+    expected = K @ jointly(K, one_hot(y, CLASSES).double(), 0.1)
+    assert error(feed_tasks(make(gkeal.Gkeal, sigma=3), f, y, [first_task]), expected[:, :4]) < 1e-8
+
+
+def test_air_is_ridge_regression_with_rows_weighted_by_inverse_counts(stream):
+    f, y = stream
+    strategy = make(air.Air)
+    X, Y = design(strategy, f, y)
+    inverse = 1 / y.bincount().double()
+    root = (inverse / inverse.mean())[y, None].sqrt()
+    assert error(feed_tasks(strategy, f, y, [100]), (X @ jointly(root * X, root * Y, 0.1))[:, :4]) < 1e-5
+
+
+def test_air_refuses_more_classes_than_fit():
+    with pytest.raises(UserError, match="Lower `buffer`"):
+        air.Air(acil.AcilConfig(), Context(torch.device("cpu"), 0, (FEATURES,), 100_000))
+
+
+def test_slda_equals_scikit_learns_discriminant_with_equal_priors(stream):
+    f, y = stream
+    strategy = slda.Slda(
+        slda.SldaConfig(shrinkage=1e-9), Context(torch.device("cpu"), 0, (FEATURES,), CLASSES)
+    )
+    reference = LinearDiscriminantAnalysis(solver="lsqr").fit(f[:280].double(), y[:280])
+    expected = reference.decision_function(f.double()) - np.log(reference.priors_)
+    assert error(feed(strategy, f[:280], y[:280]).classify(f)[:, :3], torch.from_numpy(expected)) < 1e-6

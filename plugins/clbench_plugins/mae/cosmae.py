@@ -36,7 +36,8 @@ class CosMae(Distilling, Lump):
     def __init__(self, config: CosMaeConfig, context: Context) -> None:
         super().__init__(config, context)
         self.teacher = copy.deepcopy(self.previous)
-        self.extra_passes = int(config.data_mixup)  # only data mixup needs the memory
+        if not config.data_mixup:  # nothing else needs the memory
+            self.extra_passes = self.exemplars = 0
 
     def loss(self, x: Tensor) -> Tensor:
         config = self.config

@@ -17,6 +17,10 @@ class FrozenConfig(EncoderConfig, FeatureConfig):
     """`untrained` is the ViT that the settings below describe, as `mae` starts it; else any backbone."""
 
     @property
+    def pretrained(self) -> bool:
+        return self.frozen and super().pretrained
+
+    @property
     def frozen(self) -> bool:
         return self.backbone != "untrained"
 

@@ -66,6 +66,7 @@ class Remembering(Mae):
     def __init__(self, config: MemoryConfig, context: Context) -> None:
         super().__init__(config, context)
         self.memory = Memory(config.memory, context)
+        self.exemplars = config.memory
 
     def revisit(self, batch: Batch) -> None:
         if len(images := self.memory.select(batch)):

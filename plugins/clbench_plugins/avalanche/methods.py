@@ -1,0 +1,148 @@
+"""Avalanche's plugins as strategies, with repairs where a stream makes them go wrong."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from avalanche.training import plugins
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from clbench import Task, UserError
+from clbench_plugins.avalanche.adapter import Wrapped
+from clbench_plugins.gradient.base import SgdConfig
+
+
+class Ewc(Wrapped):
+    class Config(SgdConfig):
+        strength: NonNegativeFloat = 1.0
+        """Weight of the penalty. Importance comes from batch gradients, so it depends on the batch size."""
+
+    config: Config
+    extra_passes = 1
+
+    def plugin(self) -> Any:
+        return plugins.EWCPlugin(self.config.strength)
+
+
+class Lwf(Wrapped):
+    class Config(SgdConfig):
+        strength: NonNegativeFloat = 1.0
+        """Weight of the distillation loss."""
+        temperature: PositiveFloat = 2.0
+
+    config: Config
+
+    def plugin(self) -> Any:
+        return plugins.LwFPlugin(self.config.strength, self.config.temperature)
+
+
+class RepairedMas(plugins.MASPlugin):  # type: ignore[misc]
+    def before_backward(self, strategy: Any, **options: Any) -> None:
+        strategy.loss += 1e-30  # Avalanche takes a loss of exactly 0 for a missing one, and raises
+        super().before_backward(strategy, **options)
+
+
+class Mas(Wrapped):
+    class Config(SgdConfig):
+        strength: NonNegativeFloat = 0.001
+        """Weight of the penalty. Importance grows with the features' scale; too much makes SGD diverge."""
+        decay: float = Field(0.5, ge=0, le=1)
+        """The share of the earlier tasks' importance that is kept."""
+
+    config: Config
+    extra_passes = 1
+
+    def plugin(self) -> Any:
+        return RepairedMas(self.config.strength, self.config.decay)
+
+
+class RepairedSi(plugins.SynapticIntelligencePlugin):  # type: ignore[misc]
+    """On the CPU, Avalanche's copies of the weights are views that move with them, and SI does nothing."""
+
+    def before_training_exp(self, strategy: Any, **options: Any) -> None:
+        super().before_training_exp(strategy, **options)
+        _unshare(self.ewc_data[0])
+
+    def before_training_iteration(self, strategy: Any, **options: Any) -> None:
+        super().before_training_iteration(strategy, **options)
+        _unshare(self.syn_data["old_theta"])
+
+
+def _unshare(copies: Mapping[str, Any]) -> None:
+    for copy in copies.values():
+        copy.data = copy.data.clone()
+
+
+class Si(Wrapped):
+    class Config(SgdConfig):
+        strength: NonNegativeFloat = 100.0
+        """Weight of the penalty. Avalanche clips each weight's importance at 0.001."""
+
+    config: Config
+
+    def plugin(self) -> Any:
+        return RepairedSi(self.config.strength)
+
+
+class MemoryConfig(SgdConfig):
+    memory: PositiveInt = 1000
+    """Samples kept."""
+
+
+def _per_task(strategy: Wrapped, memory: int) -> int:
+    """Avalanche's episodic memories grow with each task, so each task gets its share from the start."""
+    strategy.exemplars, tasks = memory, strategy.context.tasks
+    if memory < tasks:
+        raise UserError(f"memory={memory} cannot be shared among {tasks} tasks. Raise it.")
+    return memory // tasks
+
+
+class Agem(Wrapped):
+    class Config(MemoryConfig):
+        replay: PositiveInt = 64
+        """Samples from the memory for each step's reference gradient; at least one for each task."""
+
+    config: Config
+    unsaved = ("buffer_dataloader", "buffer_dliter", "reference_gradients")
+
+    def plugin(self) -> Any:
+        return plugins.AGEMPlugin(
+            _per_task(self, self.config.memory), max(self.config.replay, self.context.tasks)
+        )
+
+    def rebuild(self) -> None:
+        if self.method.buffers:
+            self.method.update_memory(self.method.buffers.pop())
+
+
+class Gem(Wrapped):
+    class Config(MemoryConfig):
+        margin: NonNegativeFloat = 0.5
+        """Avalanche's `memory_strength`, which leans the projection towards the earlier tasks."""
+
+    config: Config
+    unsaved = ("G",)
+
+    def plugin(self) -> Any:
+        return plugins.GEMPlugin(_per_task(self, self.config.memory), self.config.margin)
+
+
+class GDumb(Wrapped):
+    class Config(MemoryConfig):
+        passes: PositiveInt = 10
+        """Shuffled passes over the memory after each task."""
+        batch_size: PositiveInt = 16
+
+    config: Config
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        **Wrapped.presets,
+        "mnist": {"memory": 4400, "hidden": (400, 400), "dropout": 0},
+    }
+    follows_the_stream = False
+
+    def plugin(self) -> Any:
+        self.exemplars = self.config.memory
+        return plugins.GDumbPlugin(self.config.memory)
+
+    def begin_task(self, task: Task) -> None:
+        self.trainer.train_mb_size, self.trainer.train_epochs = self.config.batch_size, self.config.passes
+        self.optimizer.state.clear()  # the network starts afresh, and so must its momentum

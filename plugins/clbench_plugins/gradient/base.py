@@ -1,0 +1,72 @@
+"""The network and optimiser that the gradient methods share, Avalanche's included."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from clbench import Context, FeatureConfig, Strategy
+from clbench_plugins import PAPER_PRESETS
+
+
+class SgdConfig(FeatureConfig):
+    finetune: bool = False
+    """Train the backbone too, instead of a head on its cached features."""
+    lr: PositiveFloat = Field(default_factory=lambda values: 0.01 if values.get("finetune") else 0.1)
+    """0.01 when fine-tuning."""
+    momentum: float = Field(0.0, ge=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    hidden: tuple[PositiveInt, ...] = ()
+    """Widths of the head's hidden layers, such as [400,400]; without any it is linear."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """After each hidden layer."""
+
+    @property
+    def frozen(self) -> bool:
+        return not self.finetune
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.finetune and not self.pretrained:
+            raise ValueError("finetune=true needs a backbone, such as backbone=resnet18@64")
+        return self
+
+
+class Sgd(Strategy):
+    Config: ClassVar[type[SgdConfig]] = SgdConfig
+    config: SgdConfig
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        **PAPER_PRESETS,
+        "challenge": {"backbone": "resnet50.a1_in1k@64", "finetune": True},
+    }
+
+    def __init__(self, config: SgdConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        config, context = self.config, self.context
+        layers, width = nn.Sequential(), context.shape[0]
+        if config.finetune and context.backbone:
+            backbone, width = context.backbone()
+            layers.append(backbone)
+        widths = [width, *config.hidden]
+        for inputs, outputs in pairwise(widths):
+            layers.extend([nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(config.dropout)])
+        self.network = layers.append(nn.Linear(widths[-1], context.classes)).to(context.device)
+        self.optimizer = torch.optim.SGD(
+            self.network.parameters(), config.lr, config.momentum, weight_decay=config.weight_decay
+        )
+
+    def descend(self, loss: Tensor) -> None:
+        loss.backward()
+        self.optimizer.step()
+        for group in self.optimizer.param_groups:  # `zero_grad` costs a tenth of a step on a linear head
+            for parameter in group["params"]:
+                parameter.grad = None
+
+    def classify(self, x: Tensor) -> Tensor:
+        return self.network(x)  # type: ignore[no-any-return]

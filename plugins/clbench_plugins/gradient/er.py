@@ -1,0 +1,57 @@
+"""Online experience replay (Chaudhry et al., 2019) and ER-ACE (Caccia et al., 2022)."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from clbench import Batch, Context
+from clbench_plugins.gradient.base import Sgd, SgdConfig
+from clbench_plugins.gradient.memory import Memory
+
+
+class ErConfig(SgdConfig):
+    memory: PositiveInt = 1000
+    """Samples kept."""
+    policy: Literal["balanced", "reservoir"] = "balanced"
+    """Keep equally many of each class, or a uniform draw from the stream."""
+    replay: PositiveInt = 10
+    """Samples from the memory in each step."""
+
+
+class Er(Sgd):
+    Config = ErConfig
+    config: ErConfig
+
+    def __init__(self, config: ErConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.memory = Memory(config.memory, config.policy == "balanced", context)
+        self.exemplars = config.memory
+
+    def observe(self, batch: Batch) -> None:
+        x, y = self.memory.sample(self.config.replay)
+        self.descend(self.loss(self.network(torch.cat([batch.x, x])), batch.y, y))
+        if batch.step < batch.task.steps_per_epoch:  # a later epoch would store the same samples again
+            self.memory.add(batch)
+
+    def loss(self, logits: Tensor, new: Tensor, old: Tensor) -> Tensor:
+        return cross_entropy(logits, torch.cat([new, old]))
+
+
+class ErAce(Er):
+    """New samples compete only among the classes of their batch, and replayed ones among all seen so far."""
+
+    def __init__(self, config: ErConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.mask = torch.full((context.classes,), -torch.inf, device=context.device)
+
+    def loss(self, logits: Tensor, new: Tensor, old: Tensor) -> Tensor:
+        self.mask.index_fill_(0, new, 0)
+        present = torch.full_like(self.mask, -torch.inf).index_fill_(0, new, 0)
+        masks = torch.cat([present.expand(len(new), -1), self.mask.expand(len(old), -1)])
+        return super().loss(logits + masks, new, old)
+
+    def classify(self, x: Tensor) -> Tensor:
+        return super().classify(x) + self.mask

@@ -1,0 +1,1 @@
+"""The classic class-incremental scenarios, on torchvision's data sets."""

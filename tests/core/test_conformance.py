@@ -1,0 +1,68 @@
+import pytest
+import timm
+from safetensors.torch import save_file
+
+import clbench
+from clbench import registry
+from clbench.conformance import findings
+from clbench_plugins import clbench_strategies
+from support import faulty
+
+VARIANTS = [
+    ("aef-ocl", {"pseudo": "expected"}),
+    ("er", {"policy": "reservoir"}),
+    *(
+        (name, {"momentum": 0.5, "hidden": [8], "dropout": 0.5})
+        for name in ("er", "joint", "lwf", "agem", "gdumb")
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [*((spec.name, {}) for spec in clbench_strategies()), *VARIANTS]
+)
+def test_every_built_in_strategy_passes(name, settings):
+    clbench.check(name, settings)
+
+
+@pytest.mark.parametrize("name", ["er", "agem"])
+def test_fine_tuning_passes(name, tmp_path):
+    save_file(timm.create_model("test_resnet").state_dict(), tmp_path / "w.safetensors")
+    clbench.check(
+        name, {"finetune": True, "backbone": f"test_resnet@40={tmp_path / 'w.safetensors'}", "memory": 8}
+    )
+
+
+@pytest.mark.parametrize(
+    ("strategy", "failing", "message"),
+    [
+        (faulty.Forgetful, "resume is exact", "state_dict misses something"),
+        (faulty.ChangedByPreparing, "evaluation leaves the state alone", "earlier evaluations change"),
+        (faulty.CountsQuestions, "evaluation leaves the state alone", "predicting changes its state"),
+        (faulty.BatchStatistics, "a prediction does not depend on its batch", "comes alone"),
+        (faulty.CrashesOnOneSample, "late and rare classes do no harm", "NaN"),
+        (faulty.HangsOnOneClass, "late and rare classes do no harm", "did not finish in 3 s"),
+        (faulty.KeepsTooMany, "declared memory is kept", "holds 8 samples, but declares exemplars = 5"),
+        (faulty.HidesSamples, "declared memory is kept", "holds 8 samples"),
+        (faulty.KeepsAllInDisguise, "declared memory is kept", "grows with the stream"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:std")
+def test_a_broken_strategy_fails_the_property_it_breaks_and_no_other(strategy, failing, message):
+    faults = {name: fault for name, fault in findings(strategy, time_limit=3).items() if fault}
+    assert list(faults) == [failing]
+    assert message in faults[failing]
+
+
+def test_an_unseeded_strategy_fails():
+    with pytest.raises(AssertionError, match="one seed gives one result: two runs differ"):
+        clbench.check(faulty.Unseeded)
+
+
+def test_the_command(cli, refused, tmp_path):
+    for name in ("Sound", "Forgetful"):
+        registry.installed().strategies[name] = clbench.StrategySpec(name, "1", f"support.faulty:{name}")
+    assert cli("check", "Sound").out.count("ok  ") == 6
+    assert "FAILED  resume is exact" in cli("check", "Forgetful", code=1).out
+    assert "Did you mean 'gamma'" in refused("check", "acil", "--set", "gama=1")
+    assert not (tmp_path / "results").exists()
