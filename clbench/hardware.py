@@ -32,6 +32,7 @@ def choose_device(name: str) -> torch.device:
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= count:
         raise UserError(f"There is no {name}. Choose from cuda:0 to cuda:{count - 1}.")
+    torch.cuda.init()  # its memory statistics cannot be reset before
     return torch.device("cuda", index)
 
 

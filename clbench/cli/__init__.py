@@ -1,5 +1,6 @@
 """The `clbench` command. Commands import what they need when they run, which keeps `--help` quick."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ app.command("check")(check.check)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # whatever the locale, since CSV and JSON go into files
     try:
         app(arguments, prog_name="clbench")
     except UserError as error:

@@ -74,7 +74,7 @@ class UnlabelledDigitsConfig(SelfSupervisedConfig):
 
 class UnlabelledDigits(SelfSupervised):
     Config = UnlabelledDigitsConfig
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"tiny": {}}
     # A network and a memory of the size of the data. Digits are not mirrored.
     strategy_defaults = MappingProxyType(
         {"image_size": 8, "patch_size": 2, "width": 64, "depth": 2, "heads": 2, "mask_ratio": 0.5}

@@ -1,5 +1,8 @@
 import io
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,6 +87,14 @@ def test_a_csv_file_as_people_save_it(resave, tmp_path):
     file = image_scenario(tmp_path)
     clean = stream(file).fingerprint
     assert stream(csv_scenario(tmp_path, resave((tmp_path / "own.csv").read_text()))).fingerprint == clean
+
+
+def test_an_accent_is_one_letter_however_it_is_encoded(tmp_path):
+    file = csv_scenario(tmp_path, "features,label,task,split\n[1],caf\u00e9,x,train\n[2],cafe\u0301,x,val")
+    assert stream(file).classes == ["café"]
+    command = [sys.executable, "-X", "utf8=0", "-m", "clbench", "data", "samples", file]
+    plain = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0"}
+    assert subprocess.check_output(command, env=plain).decode().count("café") == 2
 
 
 HEADER = "features,label,task,split\n"

@@ -1,6 +1,7 @@
 """The columns of a user's table, checked and converted."""
 
 import json
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,11 @@ from numpy.typing import NDArray
 from clbench import Blob, Colours, Picture, UserError
 
 SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+
+
+def _name(text: str) -> str:
+    """An accent can be written in two ways, and macOS's folder names use the other one."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,12 @@ class Columns:
         if pa.types.is_floating(column.type):
             column = pc.if_else(pc.is_nan(column), None, column)
         try:
-            return [(value or "").strip() for value in column.cast(pa.large_string()).to_pylist()]
+            values = column.cast(pa.large_string()).to_pylist()
         except pa.ArrowException as error:
             raise UserError(
                 f"The column {name} of {self.path} holds {column.type}. Give one name or number per row."
             ) from error
+        return [(str.strip if name == "image" else _name)(value or "") for value in values]
 
     def required(self, name: str, rows: list[int]) -> list[str]:
         values = self.text(name)
@@ -97,7 +104,7 @@ class Columns:
                     f"{self.where(row)}: {name} must be a list of class names, such as "
                     '["grass", "trees"], or []. Correct or remove the row.'
                 ) from None
-            lists.append(tuple(str(n).strip() for n in names))
+            lists.append(tuple(_name(str(n)) for n in names))
         return lists
 
     def features(self, rows: list[int]) -> NDArray[np.float32]:
