@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from clbench.selfsupervised import SelfSupervisedConfig as SelfSupervisedConfig
     from clbench.selfsupervised import probed_stream as probed_stream
     from clbench.settings import Settings as Settings
+    from clbench.specs import Reported as Reported
     from clbench.specs import ScenarioSpec as ScenarioSpec
     from clbench.specs import StrategySpec as StrategySpec
     from clbench.specs import hookimpl as hookimpl
@@ -65,7 +66,7 @@ else:
         "scenario": ["Scenario", "ScenarioConfig", "Stream"],
         "selfsupervised": ["Patch", "SelfSupervised", "SelfSupervisedConfig", "probed_stream"],
         "settings": ["Settings"],
-        "specs": ["ScenarioSpec", "StrategySpec", "hookimpl"],
+        "specs": ["Reported", "ScenarioSpec", "StrategySpec", "hookimpl"],
         "state": ["Stateful"],
         "storage": ["data_dir"],
         "strategy": ["Batch", "Context", "FeatureConfig", "SharedStart", "Strategy", "Task"],

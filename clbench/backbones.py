@@ -67,12 +67,16 @@ class Backbone:
 
     @property
     def identity(self) -> list[Any]:
-        return [self.architecture, self.weights, asdict(self.preprocessing)]
+        return self.describe("").identity
 
     def describe(self, precision: str, **facts: Any) -> BackboneInfo:
-        preprocessing = asdict(self.preprocessing)
         return BackboneInfo(
-            name=self.name, weights=self.weights, preprocessing=preprocessing, precision=precision, **facts
+            name=self.name,
+            architecture=self.architecture,
+            weights=self.weights,
+            preprocessing=asdict(self.preprocessing),
+            precision=precision,
+            **facts,
         )
 
     def trainable(self) -> tuple[nn.Module, int]:
@@ -106,6 +110,7 @@ def find_backbone(name: str) -> Backbone:
         )
     size = int(parts["size"]) if parts["size"] else None
     file = Path(parts["file"]).expanduser() if parts["file"] else None
+    name = f"{name.partition('=')[0]}={file.name}" if file else name
     return (_from_torchvision if parts["torchvision"] else _from_timm)(name, parts["model"], size, file)
 
 

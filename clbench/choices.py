@@ -42,6 +42,12 @@ def choose_scenario(
     return ChosenScenario(name, spec, scenario(validate(scenario.Config, values, spec.name), folder))
 
 
+def scenario_name(name: str) -> str:
+    """What the results call a scenario that is given as on the command line."""
+    file = Path(name).expanduser()
+    return str(_read_toml(file).get("name", file.stem)) if file.suffix.lower() == ".toml" else name
+
+
 def _read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))

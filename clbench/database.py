@@ -5,7 +5,7 @@ a new one is renamed over it, and an open notebook blocks no run.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC
 from typing import Any
 
@@ -13,7 +13,8 @@ import duckdb
 import pyarrow as pa
 
 from clbench.errors import UserError
-from clbench.records import Record, Results
+from clbench.records import Record
+from clbench.results import Results
 from clbench.storage import atomic, locked
 
 RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
@@ -22,6 +23,8 @@ RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "strategy": ("VARCHAR", lambda r: r.strategy.name),
     "seed": ("BIGINT", lambda r: r.seed),
     "label": ("VARCHAR", lambda r: r.label),
+    "board_id": ("VARCHAR", lambda r: r.board_id),
+    "row_id": ("VARCHAR", lambda r: r.row_id),
     "finished": ("TIMESTAMP", lambda r: r.finished.astimezone(UTC).replace(tzinfo=None)),
     "tasks": ("INTEGER", lambda r: len(r.scenario.tasks)),
     "wall_seconds": ("DOUBLE", lambda r: r.seconds.total),
@@ -63,8 +66,8 @@ METRICS = {
 }
 
 
-def _fill(connection: duckdb.DuckDBPyConnection, results: Results) -> None:
-    records = sorted(results, key=lambda record: record.finished)
+def _fill(connection: duckdb.DuckDBPyConnection, stored: Iterable[Record]) -> None:
+    records = sorted(stored, key=lambda record: record.finished)
     runs = {name: (kind, [value(r) for r in records]) for name, (kind, value) in RUNS.items()}
     metrics: dict[str, tuple[str, list[Any]]] = {
         "run_id": ("VARCHAR", [r.run_id for r in records for _ in r.metrics])
@@ -91,10 +94,10 @@ def rebuild(results: Results) -> None:
             raise OSError(str(error)) from error
 
 
-def query(results: Results, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+def query(records: Iterable[Record], sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """Column names and rows. The query sees a copy in memory, so it cannot damage anything."""
     with duckdb.connect() as connection:
-        _fill(connection, results)
+        _fill(connection, records)
         try:
             answer = connection.execute(sql)
             return [column[0] for column in answer.description], answer.fetchall()

@@ -15,10 +15,9 @@ from clbench.choices import ChosenScenario
 from clbench.errors import UserError, unknown
 from clbench.hardware import choose_device, require_memory
 from clbench.progress import note
-from clbench.records import BackboneInfo, ScenarioInfo
+from clbench.records import BackboneInfo, ScenarioInfo, run_id
 from clbench.settings import validate
 from clbench.specs import StrategySpec
-from clbench.storage import fingerprint
 from clbench.strategy import FeatureConfig, Strategy
 
 if TYPE_CHECKING:
@@ -109,19 +108,17 @@ class Job:
     @property
     def input_identity(self) -> list[object]:
         """All that decides what the strategy is given, but the seed."""
-        s = self.scenario_info
-        return [
-            s.name,
-            s.plugin,
-            s.version,
-            s.config,
-            s.fingerprint,
-            self.backbone and self.backbone.identity,
-        ]
+        return [self.scenario_info.identity, self.backbone and self.backbone.identity]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The config as it is recorded. Local weights go by their file name: their hash identifies them."""
+        return self.config.model_dump(mode="json") | (
+            {"backbone": self.backbone.name} if self.backbone else {}
+        )
 
     def run_id(self, seed: int) -> str:
-        strategy = [self.spec.name, self.spec.version, self.config.model_dump(mode="json")]
-        return fingerprint(self.input_identity, strategy, seed)[:16]
+        return run_id(self.input_identity, [self.spec.name, self.spec.version, self.settings], seed)
 
     @cached_property
     def prepared(self) -> Prepared:

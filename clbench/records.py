@@ -1,20 +1,12 @@
-"""The record of a finished run, and the results folder that keeps one file for each."""
+"""What is stored of a run."""
 
-import hashlib
-import io
-import json
-from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat
 
-from clbench.errors import UserError
-from clbench.progress import note
-from clbench.storage import atomic, cached
+from clbench.storage import fingerprint
 
 FORMAT = 1
 
@@ -47,6 +39,10 @@ class ScenarioInfo(BaseModel):
     samples: list[int]
     notes: list[str]
 
+    @property
+    def identity(self) -> list[Any]:
+        return [self.name, self.plugin, self.version, self.config, self.fingerprint]
+
 
 class StrategyInfo(BaseModel):
     name: str
@@ -57,9 +53,14 @@ class StrategyInfo(BaseModel):
     exemplars: int | None
     extra_passes: int
 
+    @property
+    def identity(self) -> list[Any]:
+        return [self.name, self.version, self.config]
+
 
 class BackboneInfo(BaseModel):
     name: str
+    architecture: str
     weights: str
     """SHA-256 of the weights file."""
     preprocessing: dict[str, Any]
@@ -70,13 +71,22 @@ class BackboneInfo(BaseModel):
     extracted_on: str | None = None
     cached: bool = False
 
+    @property
+    def identity(self) -> list[Any]:
+        return [self.architecture, self.weights, self.preprocessing]
+
+
+def run_id(inputs: list[Any], strategy: list[Any], seed: int) -> str:
+    """From the identities of the scenario and backbone, and the strategy's name, version and config."""
+    return fingerprint(inputs, strategy, seed)[:16]
+
 
 class Seconds(BaseModel):
-    total: float
-    data: float
-    features: float
-    train: float
-    eval: float
+    total: FiniteFloat
+    data: FiniteFloat
+    features: FiniteFloat
+    train: FiniteFloat
+    eval: FiniteFloat
 
 
 class Resources(BaseModel):
@@ -103,12 +113,35 @@ class Record(BaseModel):
     strategy: StrategyInfo
     backbone: BackboneInfo | None
     seed: int
-    metrics: list[Metric]
+    metrics: list[Metric] = Field(min_length=1)
     seconds: Seconds
     resources: Resources
     environment: Environment
     predictions: str = Field(pattern="^[0-9a-f]{64}$")
     """SHA-256, and thereby the name, of the predictions file."""
+    checksum: str = ""
+    """Of the outcome, as it was when the run finished."""
+
+    def expected_checksum(self) -> str:
+        scores = [[m.task, m.name, m.label, m.value, m.support] for m in self.metrics]
+        costs = [self.seconds.total, self.resources.parameters, self.resources.state_bytes]
+        declared = [self.strategy.role, self.strategy.exemplars, self.strategy.extra_passes]
+        return fingerprint(self.run_id, self.predictions, scores, costs, declared)
+
+    def expected_run_id(self) -> str:
+        inputs = [self.scenario.identity, self.backbone and self.backbone.identity]
+        return run_id(inputs, self.strategy.identity, self.seed)
+
+    @property
+    def board_id(self) -> str:
+        """Equal for the runs whose scores can be compared."""
+        return fingerprint(self.scenario.identity)[:12]
+
+    @property
+    def row_id(self) -> str:
+        """Equal for the runs that differ only in their seed."""
+        backbone = self.backbone and self.backbone.identity
+        return fingerprint(self.scenario.identity, self.strategy.identity, backbone)[:12]
 
     @property
     def final(self) -> dict[str, float]:
@@ -117,70 +150,12 @@ class Record(BaseModel):
         return {m.name: m.value for m in self.metrics if m.task == last and m.label is None}
 
 
-class Results:
-    """A results folder. A run is finished once its record exists, so that is written last."""
+class Failure(BaseModel):
+    """A run in which training or evaluation raised an error."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.runs = folder / "runs"
-
-    def path(self, run_id: str) -> Path:
-        return self.runs / f"{run_id}.json"
-
-    def __iter__(self) -> Iterator[Record]:
-        records = (self.get(path.stem) for path in sorted(self.runs.glob("[!.]*.json")))
-        return (record for record in records if record)
-
-    def get(self, run_id: str) -> Record | None:
-        path = self.path(run_id)
-        if not path.exists():
-            return None
-        try:
-            fields = json.loads(path.read_bytes())
-            if fields["format"] > FORMAT:
-                raise UserError(
-                    f"{path} has format {fields['format']}, but this clbench reads up to {FORMAT}. "
-                    "Upgrade clbench, or choose another folder with --results."
-                )
-            record = Record.model_validate(fields)
-        except (ValueError, KeyError, TypeError):
-            note(f"Ignoring {path}: it is damaged. Restore it, or repeat its run.")
-            return None
-        if record.run_id != run_id:
-            note(f"Ignoring {path}: it is a copy of run {record.run_id} under another name.")
-            return None
-        return record
-
-    def put(self, record: Record) -> None:
-        with atomic(self.path(record.run_id)) as part:
-            part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
-
-    def put_predictions(self, predictions: Sequence[Predictions]) -> str:
-        content = io.BytesIO()
-        arrays: dict[str, Any] = {
-            f"{task}/{name}": values for task, of in enumerate(predictions, 1) for name, values in of.items()
-        }
-        np.savez_compressed(content, **arrays)
-        digest = hashlib.sha256(content.getvalue()).hexdigest()
-        cached(self._predictions_path(digest), lambda part: part.write_bytes(content.getvalue()))
-        return digest
-
-    def predictions(self, record: Record) -> list[Predictions]:
-        """What `Scenario.score` needs to compute the record's metrics again."""
-        tasks: list[Predictions] = [{} for _ in record.scenario.tasks]
-        with np.load(self._predictions_path(record.predictions)) as arrays:
-            for key, values in arrays.items():
-                task, name = key.split("/", 1)
-                tasks[int(task) - 1][name] = values
-        return tasks
-
-    def put_artifacts(self, run_id: str, files: Mapping[str, bytes]) -> None:
-        for name, content in files.items():
-            with atomic(self.artifacts(run_id) / name) as part:
-                part.write_bytes(content)
-
-    def artifacts(self, run_id: str) -> Path:
-        return self.folder / "artifacts" / run_id
-
-    def _predictions_path(self, digest: str) -> Path:
-        return self.folder / "predictions" / f"{digest}.npz"
+    format: int = FORMAT
+    run_id: str
+    scenario: str
+    strategy: str
+    seed: int
+    error: str

@@ -1,6 +1,7 @@
 """Runs one seed of a job and records it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ from clbench.loop import Loop
 from clbench.meters import Meters
 from clbench.progress import note
 from clbench.randomness import exact_kernels, seeded
-from clbench.records import Record, Resources, Results, Seconds, StrategyInfo
+from clbench.records import Failure, Record, Resources, Seconds, StrategyInfo
+from clbench.results import Results
 from clbench.seeds import derive
 from clbench.state import retained_bytes
 from clbench.storage import locked, remove, results_dir
@@ -68,11 +70,35 @@ def run_job(job: Job, seed: int, results: Results, label: str | None = None, for
     return Outcome(record, reused=earlier is not None and not force)
 
 
+@contextmanager
+def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
+    """So that a board can show that a seed is missing because it failed."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        with suppress(UserError):  # a full disk must not hide the first error
+            results.put_failure(
+                Failure(
+                    run_id=job.run_id(seed),
+                    scenario=job.chosen.name,
+                    strategy=job.spec.name,
+                    seed=seed,
+                    error=cause,
+                )
+            )
+        raise
+
+
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
     meters = Meters(job.device)
     with exact_kernels(job.device):
         prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
-        with seeded(derive(seed, "strategy"), job.device), meters.watching_memory():
+        with (
+            _recording_failure(job, seed, results),
+            seeded(derive(seed, "strategy"), job.device),
+            meters.watching_memory(),
+        ):
             loop = Loop(job, seed, meters)
             checkpoints = Checkpoints(checkpoint, loop)
             checkpoints.resume()
@@ -88,7 +114,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
     results.put_artifacts(job.run_id(seed), strategy.artifacts())
     seconds = {"data": prepared.data_seconds, "features": prepared.features_seconds}
     seconds |= {phase: meters.seconds[phase] for phase in ("train", "eval")}
-    return Record(
+    record = Record(
         run_id=job.run_id(seed),
         label=label,
         finished=datetime.now(UTC),
@@ -96,7 +122,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         strategy=StrategyInfo(
             name=job.spec.name,
             version=job.spec.version,
-            config=job.config.model_dump(mode="json"),
+            config=job.settings,
             precision=strategy.precision,
             role=job.spec.role,
             exemplars=strategy.exemplars,
@@ -115,3 +141,4 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         environment=environment(job.device),
         predictions=results.put_predictions(loop.predictions),
     )
+    return record.model_copy(update={"checksum": record.expected_checksum()})

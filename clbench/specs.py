@@ -1,6 +1,6 @@
 """The two hooks through which plugins register, and the light descriptions they return."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -32,9 +32,21 @@ class StrategySpec(Spec):
 
 
 @dataclass(frozen=True)
+class Reported:
+    """Scores from a publication. The leaderboard shows them apart from the measured ones."""
+
+    citation: str
+    metric: str
+    scores: Mapping[str, float]
+    """Per cent, by method."""
+    caveat: str = ""
+
+
+@dataclass(frozen=True)
 class ScenarioSpec(Spec):
     from_file: bool = False
     """Whether it serves the TOML files of its `kind` instead of being run by name."""
+    reported: tuple[Reported, ...] = ()
 
 
 @hookspec

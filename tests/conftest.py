@@ -15,6 +15,7 @@ from support.server import serving
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
     """Every test has folders of its own, and none may reach the real data hosts."""
+    monkeypatch.chdir(tmp_path)
     for name in ("cache", "data", "results"):
         monkeypatch.setenv(f"CLBENCH_{name.upper()}", str(tmp_path / name))
     for name in ("FRAMES_URL", "STAMPS_URL"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from clbench.cli import check, data, listing, results, run
+from clbench.cli import boards, check, data, listing, results, run
 from clbench.errors import UserError
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command("run")(run.run)
 app.command("list")(listing.show)
 app.add_typer(data.app, name="data")
 app.command("results")(results.show)
+for command in (boards.compare, boards.leaderboard, boards.submit, boards.verify):
+    app.command()(command)
 app.command("check")(check.check)
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clbench.cli import options
-from clbench.cli.output import print_csv, print_table
 from clbench.errors import UserError
+from clbench.tables import print_csv, print_table
 
 if TYPE_CHECKING:
     from pathlib import Path

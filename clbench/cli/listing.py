@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from clbench import registry
-from clbench.cli.output import print_table
 from clbench.errors import unknown
 from clbench.specs import ScenarioSpec, Spec
+from clbench.tables import print_table
 
 
 def show(name: Annotated[str | None, typer.Argument(help="A scenario or strategy.")] = None) -> None:

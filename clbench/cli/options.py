@@ -2,11 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from clbench.errors import UserError
+
+if TYPE_CHECKING:
+    from clbench.results import Results
 
 Data = Annotated[
     Path | None, typer.Option("--data", metavar="DIR", help="The folder that holds the data set.")
@@ -25,6 +28,13 @@ ResultsFolder = Annotated[
         "--results", metavar="DIR", help="The results folder; else CLBENCH_RESULTS, else ./results."
     ),
 ]
+
+
+def open_results(folder: Path | None) -> "Results":
+    from clbench.results import Results
+    from clbench.storage import results_dir
+
+    return Results(results_dir(folder))
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """`clbench results`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from clbench.cli import options
-from clbench.cli.output import print_csv, print_table
+from clbench.tables import latex, latex_text, markdown, markdown_text, print_csv, print_table
+
+if TYPE_CHECKING:
+    from clbench.records import Record
 from clbench.errors import UserError
 
 HEADLINES = ("amca", "final_accuracy", "micro_map", "macro_map")
@@ -36,28 +39,46 @@ def show(
         str | None, typer.Option(metavar="QUERY", help="A query on the tables runs and metrics.")
     ] = None,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, with scores as fractions.")] = False,
+    as_markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the boards, or the query, as Markdown.")
+    ] = False,
+    as_latex: Annotated[bool, typer.Option("--latex", help="The same as LaTeX.")] = False,
     results: options.ResultsFolder = None,
 ) -> None:
     """Show the finished runs, or query them."""
     from clbench import database
-    from clbench.records import Results
-    from clbench.storage import results_dir
 
-    stored = Results(results_dir(results))
-    if as_csv:
-        overview = OVERVIEW.format(headlines=HEADLINES, value="value", seconds="wall_seconds")
-    else:
-        overview = OVERVIEW.format(
-            headlines=HEADLINES,
-            value="if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value",
-            seconds="printf('%.1f', wall_seconds) AS seconds",
-        )
-    header, rows = database.query(stored, sql or overview)
-    if not sql and not rows:
+    stored = options.open_results(results)
+    if as_csv + as_markdown + as_latex > 1:
+        raise UserError("--csv, --markdown and --latex exclude each other. Choose one.")
+    records = list(stored)
+    if not sql and not records:
         print(f"No finished runs in {stored.folder}. --results names another folder.", file=sys.stderr)
-    (print_csv if as_csv else print_table)(header, rows)
+    if not (as_markdown or as_latex):
+        (print_csv if as_csv else print_table)(*database.query(records, sql or _overview(exact=as_csv)))
+    elif sql:
+        print((latex if as_latex else markdown)(*database.query(records, sql)))
+    else:
+        _print_boards(records, as_latex)
     try:
         if stored.runs.exists():
             database.rebuild(stored)
     except UserError as error:  # a read-only folder can still be queried
         print(f"results.duckdb may be out of date. {error}", file=sys.stderr)
+
+
+def _overview(exact: bool) -> str:
+    value = "if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value"
+    seconds = "printf('%.1f', wall_seconds) AS seconds"
+    return OVERVIEW.format(
+        headlines=HEADLINES, value="value" if exact else value, seconds="wall_seconds" if exact else seconds
+    )
+
+
+def _print_boards(records: "list[Record]", as_latex: bool) -> None:
+    from clbench.board import model, summary
+
+    for board in model.boards(records):
+        caption, table = summary.caption(board), summary.table(board)
+        heading = f"% {latex_text(caption)}" if as_latex else f"{markdown_text(caption)}\n"
+        print(heading, (latex if as_latex else markdown)(*table), "", sep="\n")

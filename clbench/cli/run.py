@@ -11,8 +11,8 @@ import typer
 
 from clbench.cli import options
 from clbench.cli.data import offer_downloads
-from clbench.cli.output import print_table
 from clbench.errors import DataMissing
+from clbench.tables import print_table, title
 
 if TYPE_CHECKING:
     from clbench.records import Record
@@ -40,9 +40,7 @@ def run(
     """Run a strategy on a scenario. The same command resumes an interrupted run."""
     from clbench.choices import choose_scenario
     from clbench.job import Job
-    from clbench.records import Results
     from clbench.runner import run_job
-    from clbench.storage import results_dir
 
     quiet = partial(redirect_stdout, sys.stderr)  # what plugins print must not mix with the results
     with quiet():
@@ -57,7 +55,7 @@ def run(
             offer_downloads(chosen.scenario, agreed=False)
             job = make_job()
 
-    stored = Results(results_dir(results))
+    stored = options.open_results(results)
     for one in dict.fromkeys(seed or [0]):
         try:
             with quiet():
@@ -89,10 +87,6 @@ def _summary(outcome: "Outcome") -> dict[str, object]:
     }
 
 
-def _title(metric: str) -> str:
-    return " ".join({"amca": "AMCA", "map": "mAP"}.get(word, word) for word in metric.split("_"))
-
-
 def _print_report(record: "Record") -> None:
     from clbench.progress import duration
 
@@ -112,9 +106,9 @@ def _print_report(record: "Record") -> None:
     run = f"{record.strategy.name}{role} on {record.scenario.name}, seed {record.seed}"
     print(f"\n{run}: {unit} after each task\n")
     print_table(
-        [_title(first), *(f"task {task}" for task in tasks), "samples"],
+        [title(first), *(f"task {task}" for task in tasks), "samples"],
         (
-            [label if label and name == first else _title(name) + (f", {label}" if label else "")]
+            [label if label and name == first else title(name, label)]
             + [values.get(task) for task in tasks]
             + [support[name, label]]
             for (name, label), values in rows.items()

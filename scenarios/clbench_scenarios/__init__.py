@@ -1,6 +1,7 @@
 """The built-in scenarios."""
 
 from clbench import ScenarioSpec, hookimpl
+from clbench_scenarios import reported
 
 
 @hookimpl
@@ -11,6 +12,7 @@ def clbench_scenarios() -> list[ScenarioSpec]:
             "1",
             f"{__name__}.clad.scenario:Clad",
             "CLAD-C: six days and nights of road users from SODA10M",
+            reported=reported.CLAD,
         ),
         ScenarioSpec(
             "digits",
@@ -46,6 +48,7 @@ def clbench_scenarios() -> list[ScenarioSpec]:
             f"{__name__}.rs.scenario:RemoteSensing",
             "US3D, UAVid, Potsdam and TreeSatAI, probed on UC Merced",
             "self-supervised",
+            reported=reported.REMOTE_SENSING,
         ),
         ScenarioSpec(
             "digits-ssl",

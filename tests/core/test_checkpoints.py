@@ -9,7 +9,7 @@ import torch
 
 import clbench
 from clbench import checkpoints
-from clbench.records import Results
+from clbench.results import Results
 from clbench.state import retained_bytes
 from support import toys
 

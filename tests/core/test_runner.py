@@ -1,6 +1,7 @@
 """What the runner hands to a strategy, and what it records."""
 
 import random
+import re
 import time
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 
 import clbench
 from clbench.choices import choose_scenario
-from clbench.records import Results
+from clbench.results import Results
 from support import toys
 from support.tables import image_scenario, png
 
@@ -202,4 +203,9 @@ def test_answers_that_would_give_a_wrong_score_are_refused(answer, message, monk
     monkeypatch.setattr(toys.Spy, "classify", staticmethod(answer))
     with pytest.raises(clbench.UserError, match=message):
         clbench.run("digits", "spy")
-    assert not list(Results(tmp_path / "results"))
+    results = Results(tmp_path / "results")
+    assert not list(results)
+    assert re.search(message, *(failure.error for failure in results.failures()))
+    monkeypatch.setattr(toys.Spy, "classify", staticmethod(lambda x: torch.zeros(len(x), 10)))
+    clbench.run("digits", "spy")
+    assert not list(results.failures())

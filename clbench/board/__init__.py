@@ -1,0 +1,1 @@
+"""From runs to boards: statistics, the site, comparisons and submissions."""

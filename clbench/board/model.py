@@ -1,0 +1,178 @@
+"""Boards and their rows. A board holds the runs that can be compared, and a row those that differ in seed."""
+
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from clbench import database
+from clbench.board.statistics import Estimate, rank_ranges
+from clbench.records import Metric, Record, ScenarioInfo
+from clbench.results import Results
+
+LEAST_SEEDS = 3
+# The metric that a board is ranked by, the one that is plotted over the tasks, and those shown beside it.
+HEADLINES = {
+    "final_accuracy": ("seen_accuracy", ["average_accuracy", "forgetting"]),
+    "amca": ("mean_class_accuracy", ["mean_class_accuracy"]),
+    "micro_map": ("micro_map", ["macro_map", "reconstruction_forgetting"]),
+}
+OVER_SEEDS = """
+SELECT row_id, task, name, metrics.label, avg(value), stddev_samp(value), count(*)
+FROM runs JOIN metrics USING (run_id) GROUP BY ALL
+"""
+
+Key = tuple[int, str, str | None]
+"""A metric's task, name and label."""
+
+
+@dataclass
+class Row:
+    id: str
+    runs: list[Record] = field(default_factory=list)
+    estimates: dict[Key, Estimate] = field(default_factory=dict)
+    variant: str = ""
+    """The settings that tell it from the board's other rows of its strategy."""
+    rank: tuple[int, int] | None = None
+
+    @property
+    def first(self) -> Record:
+        return self.runs[0]
+
+    @property
+    def title(self) -> str:
+        return f"{self.first.strategy.name} {self.variant}".rstrip()
+
+    @property
+    def standing(self) -> str:
+        """The rank, or why there is none."""
+        if self.rank:
+            return "-".join(map(str, dict.fromkeys(self.rank)))
+        return (
+            "unranked" if self.first.strategy.role == "method" else self.first.strategy.role.replace("-", " ")
+        )
+
+    def final(self, name: str) -> Estimate | None:
+        return self.estimates.get((len(self.first.scenario.tasks), name, None))
+
+    @cached_property
+    def seconds(self) -> dict[str, float]:
+        """The mean time on each kind of hardware, the most used first."""
+        times = defaultdict(list)
+        for run in self.runs:
+            times[hardware(run)].append(run.seconds.total)
+        return {kind: fmean(values) for kind, values in sorted(times.items(), key=lambda item: -len(item[1]))}
+
+    @property
+    def command(self) -> str:
+        """With every setting, so that it does not depend on defaults."""
+        scenario, strategy = self.first.scenario, self.first.strategy
+        name = scenario.name if scenario.name == scenario.plugin else f"{scenario.name}.toml"
+        words = ["clbench", "run", "--scenario", name, "--strategy", strategy.name]
+        options = [
+            *(("--seed", str(run.seed)) for run in self.runs),
+            *(("--set", setting) for setting in settings(strategy.config)),
+            *(("--scenario-set", setting) for setting in settings(scenario.config)),
+        ]
+        return shlex.join(words + [word for option in options for word in option])
+
+
+@dataclass
+class Board:
+    id: str
+    rows: list[Row]
+
+    @property
+    def scenario(self) -> ScenarioInfo:
+        return self.rows[0].first.scenario
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """An example of each metric, by its name."""
+        return {m.name: m for row in self.rows for m in row.first.metrics}
+
+    @cached_property
+    def headline(self) -> str:
+        finals = self.rows[0].first.final
+        return next((name for name in HEADLINES if name in finals), next(iter(finals), ""))
+
+    def arrange(self) -> None:
+        """Of a metric that is no share it is not known whether more is better, so it ranks nothing."""
+        scores = {row.id: score for row in self.rows if (score := row.final(self.headline))}
+        self.rows.sort(key=lambda row: (-scores[row.id].mean if row.id in scores else float("inf"), row.id))
+        ranked = [
+            row
+            for row in self.rows
+            if row.first.strategy.role == "method"
+            and row.id in scores
+            and scores[row.id].seeds >= LEAST_SEEDS
+            and self.metrics[self.headline].fraction
+        ]
+        for row, rank in zip(ranked, rank_ranges([scores[row.id] for row in ranked]), strict=True):
+            row.rank = rank
+
+        values: dict[tuple[str, str], set[str]] = defaultdict(set)
+        described = [(row, _description(row.first)) for row in self.rows]
+        for row, description in described:
+            for key, text in description.items():
+                values[row.first.strategy.name, key].add(text)
+        for row, description in described:
+            differing = {
+                k: text for k, text in description.items() if len(values[row.first.strategy.name, k]) > 1
+            }
+            if "backbone" in differing:
+                differing.pop("weights", None)
+            row.variant = " ".join(differing.values())
+
+
+def _description(run: Record) -> dict[str, str]:
+    extra = {"version": run.strategy.version} | (
+        {"weights": run.backbone.weights[:8]} if run.backbone else {}
+    )
+    config = extra | run.strategy.config
+    return dict(zip(config, settings(config), strict=True))
+
+
+def settings(config: Mapping[str, Any]) -> list[str]:
+    """As `--set` takes them."""
+    return [
+        f"{key}={v if isinstance(v, str) else json.dumps(v, separators=(',', ':'))}"
+        for key, v in config.items()
+    ]
+
+
+def hardware(run: Record) -> str:
+    """Times are comparable only where this agrees."""
+    machine, backbone = run.environment, run.backbone
+    name = f"{machine.hardware}, {machine.threads} threads" if machine.device == "cpu" else machine.hardware
+    elsewhere = backbone and backbone.extracted_on not in (None, machine.hardware)
+    return f"{name} (features on {backbone.extracted_on})" if backbone and elsewhere else name
+
+
+def bundles(folder: Path) -> list[Results]:
+    """The submitted results: a folder for each board."""
+    return [Results(path) for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+
+
+def boards(records: Iterable[Record]) -> list[Board]:
+    """Of two records of one run, the later in `records` counts."""
+    runs = sorted({record.run_id: record for record in records}.values(), key=lambda record: record.seed)
+    rows: dict[str, Row] = {}
+    for record in runs:
+        key = record.row_id
+        rows.setdefault(key, Row(key)).runs.append(record)
+    for key, task, name, label, *estimate in database.query(runs, OVER_SEEDS)[1]:
+        rows[key].estimates[task, name, label] = Estimate(*estimate)
+
+    found: dict[str, Board] = {}
+    for row in rows.values():
+        key = row.first.board_id
+        found.setdefault(key, Board(key, [])).rows.append(row)
+    for board in found.values():
+        board.arrange()
+    return sorted(found.values(), key=lambda board: (board.scenario.name, -len(board.rows), board.id))

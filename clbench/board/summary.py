@@ -1,0 +1,68 @@
+"""Boards as plain tables: for papers, and for the README of the submitted results."""
+
+from collections.abc import Sequence
+
+from clbench.board.model import Board, settings
+from clbench.board.statistics import Estimate
+from clbench.progress import duration
+from clbench.tables import markdown, markdown_text, title
+
+
+def shown(estimate: Estimate | None, fraction: bool) -> str:
+    if estimate is None:
+        return ""
+    numbers = (value for value in (estimate.mean, estimate.margin) if value is not None)
+    return " ± ".join(f"{100 * value:.2f}" if fraction else f"{value:.4f}" for value in numbers)
+
+
+def table(board: Board) -> tuple[list[str], list[list[object]]]:
+    fraction = board.headline in board.metrics and board.metrics[board.headline].fraction
+    header = [
+        "Rank",
+        "Strategy",
+        title(board.headline),
+        "Seeds",
+        "Backbone",
+        "Stored samples",
+        "State (MB)",
+        "Time",
+    ]
+    rows: list[list[object]] = []
+    for row in board.rows:
+        run, (hardware, seconds) = row.first, next(iter(row.seconds.items()))
+        rows.append(
+            [
+                row.standing,
+                row.title,
+                shown(row.final(board.headline), fraction),
+                len(row.runs),
+                run.backbone.name if run.backbone else "none",
+                "all" if run.strategy.exemplars is None else run.strategy.exemplars,
+                f"{run.resources.state_bytes / 1e6:.2f}",
+                f"{duration(seconds)} on {hardware}",
+            ]
+        )
+    return header, rows
+
+
+def caption(board: Board) -> str:
+    scenario = board.scenario
+    given = " ".join(settings({key: value for key, value in scenario.config.items() if value is not None}))
+    return f"{scenario.name}, version {scenario.version}, {given}, data {scenario.fingerprint[:8]}"
+
+
+def readme(boards: Sequence[Board]) -> str:
+    parts = [
+        "# Submitted results",
+        "`clbench submit` writes this page; do not edit it. `clbench leaderboard` renders the same results "
+        "with plots and each row's command. [How to submit](../docs/leaderboard.md#submitting).",
+        "Scores are per cent: the mean over seeds, and its 95% t interval. A range of ranks means that "
+        "Welch's test cannot tell the row from its neighbours. Floors and upper bounds are not ranked.",
+    ]
+    for board in boards:
+        parts += [
+            f"## {markdown_text(board.scenario.name)}",
+            markdown_text(caption(board)),
+            markdown(*table(board)),
+        ]
+    return "\n\n".join(parts) + "\n"

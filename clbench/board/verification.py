@@ -1,0 +1,139 @@
+"""Checks submitted results. It reads JSON and arrays only, and scores them with the installed scenarios."""
+
+import hashlib
+import math
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clbench.board.model import boards, bundles
+from clbench.board.submission import bundle_name, seeds_fault
+from clbench.choices import choose_scenario, scenario_name
+from clbench.errors import UserError
+from clbench.records import Record, ScenarioInfo
+from clbench.results import Results
+from clbench.scenario import Scenario, Stream
+from clbench.storage import cache_dir, cached
+
+LARGEST_FILE, LARGEST_UNPACKED = 20_000_000, 500_000_000
+
+
+@dataclass
+class Verdict:
+    bundle: str
+    runs: int = 0
+    rescored: int = 0
+    faults: list[str] = field(default_factory=list)
+
+
+def rescored_mark(record: Record) -> Path:
+    """Marks lie in this machine's cache, where no submission can put one."""
+    return cache_dir() / "rescored" / record.expected_checksum()
+
+
+def verify(folder: Path, data: Sequence[Path], files: Sequence[str]) -> Iterator[Verdict]:
+    if not folder.is_dir():
+        raise UserError(f"There is no folder {folder}. Name the one that `clbench submit` wrote to.")
+    if stray := [p.name for p in folder.glob("[!.]*") if not p.is_dir() and p.name != "README.md"]:
+        yield Verdict(".", faults=[f"{name} does not belong here" for name in stray])
+    for bundle in bundles(folder):
+        verdict = Verdict(bundle.folder.name, faults=list(_file_faults(bundle.folder)))
+        if not verdict.faults:
+            _verify_records(bundle, verdict, data, files)
+        yield verdict
+
+
+def _file_faults(folder: Path) -> Iterator[str]:
+    for path in (folder, *folder.rglob("*")):
+        name = path.relative_to(folder).as_posix()
+        expected = (path.parent.relative_to(folder).as_posix(), path.suffix) if path != folder else None
+        if path.is_symlink():
+            yield f"{name} is a link"
+        elif path.is_file() and expected not in (("runs", ".json"), ("predictions", ".npz")):
+            yield f"{name} does not belong here"
+        elif path.is_file() and path.stat().st_size > LARGEST_FILE:
+            yield f"{name} is larger than {LARGEST_FILE // 10**6} MB"
+
+
+def _verify_records(bundle: Results, verdict: Verdict, data: Sequence[Path], files: Sequence[str]) -> None:
+    records = list(bundle)
+    verdict.runs, faults = len(records), verdict.faults
+    faults += [f"{path.name}: {reason}" for path, reason in bundle.ignored.items()]
+    used = {bundle.predictions_path(record.predictions) for record in records}
+    faults += [f"{path.name} belongs to no run" for path in set(bundle.folder.glob("predictions/*")) - used]
+    sound = []
+    for record in records:
+        if fault := _record_fault(record, bundle):
+            faults.append(f"run {record.run_id}: {fault}")
+        else:
+            sound.append(record)
+    faults += filter(None, (seeds_fault(row) for board in boards(records) for row in board.rows))
+
+    if sound and (at_hand := _at_hand(sound[0].scenario, data, files)):
+        for record in sound:
+            if fault := _score_fault(record, bundle, *at_hand):
+                faults.append(f"run {record.run_id}: {fault}")
+            else:
+                cached(rescored_mark(record), Path.touch)
+                verdict.rescored += 1
+
+
+def _record_fault(record: Record, bundle: Results) -> str | None:
+    if record.run_id != record.expected_run_id():
+        return "its id does not follow from its scenario, settings and seed"
+    if bundle_name(record) != bundle.folder.name:
+        return f"it belongs in {bundle_name(record)}"
+    if record.checksum != record.expected_checksum():
+        return "its scores or costs were changed after the run"
+    path = bundle.predictions_path(record.predictions)
+    if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != record.predictions:
+        return "its predictions are missing or were changed"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
+                return f"its predictions unpack to more than {LARGEST_UNPACKED // 10**6} MB"
+        bundle.predictions(record)
+    except Exception as error:
+        return f"its predictions are not plain arrays for its tasks ({error})"
+    return None
+
+
+def _at_hand(
+    info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]
+) -> tuple[Scenario, Stream] | None:
+    """The scenario on the very same data. A record never chooses which file is opened."""
+    if info.name == info.plugin:
+        names = [] if info.name.lower().endswith(".toml") else [info.name]
+    else:
+        names = [file for file in files if scenario_name(file) == info.name]
+    for name in names:
+        for folder in (None, *data):
+            with suppress(UserError):
+                chosen = choose_scenario(name, folder, settings=info.config)
+                if (
+                    chosen.spec.version == info.version
+                    and chosen.scenario.config.model_dump(mode="json") == info.config
+                ):
+                    stream = chosen.scenario.stream()
+                    if stream.fingerprint == info.fingerprint:
+                        return chosen.scenario, stream
+    return None
+
+
+def _score_fault(record: Record, bundle: Results, scenario: Scenario, stream: Stream) -> str | None:
+    if record.scenario.tasks != list(stream.tasks):
+        return "its tasks are not the scenario's"
+    try:
+        metrics = scenario.score(stream, bundle.predictions(record))
+    except Exception as error:
+        return f"its predictions cannot be scored ({type(error).__name__}: {error})"
+    if len(metrics) != len(record.metrics):
+        return "it does not have the scenario's metrics"
+    for found, claimed in zip(metrics, record.metrics, strict=True):
+        alike = found.model_copy(update={"value": claimed.value}) == claimed
+        if not alike or not math.isclose(found.value, claimed.value, abs_tol=1e-9):
+            what = f"{found.name} after task {found.task}"
+            return f"its predictions give {found.value:.6f} for {what}, not {claimed.value:.6f}"
+    return None

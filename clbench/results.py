@@ -1,0 +1,110 @@
+"""A results folder: one file for each run."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from clbench.errors import UserError
+from clbench.progress import note
+from clbench.records import FORMAT, Failure, Predictions, Record
+from clbench.storage import atomic, cached, remove
+
+
+class Results:
+    """A results folder. A run is finished once its record exists, so that is written last."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.runs = folder / "runs"
+        self.ignored: dict[Path, str] = {}
+        """The files that were met and could not be used, with the reason."""
+
+    def path(self, run_id: str) -> Path:
+        return self.runs / f"{run_id}.json"
+
+    def __iter__(self) -> Iterator[Record]:
+        records = (self.get(path.stem) for path in sorted(self.runs.glob("[!.]*.json")))
+        return (record for record in records if record)
+
+    def get(self, run_id: str) -> Record | None:
+        path = self.path(run_id)
+        if not path.exists():
+            return None
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise UserError(
+                    f"{path} has format {fields['format']}, but this clbench reads up to {FORMAT}. "
+                    "Upgrade clbench, or choose another folder with --results."
+                )
+            record = Record.model_validate(fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            self._ignore(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
+        except (ValueError, KeyError, TypeError):
+            self._ignore(path, "it is damaged")
+        else:
+            if record.run_id == run_id:
+                return record
+            self._ignore(path, f"it is a copy of run {record.run_id} under another name")
+        return None
+
+    def _ignore(self, path: Path, reason: str) -> None:
+        if path not in self.ignored:
+            note(f"Ignoring {path}: {reason}. Restore it, or delete it and repeat its run.")
+        self.ignored[path] = reason
+
+    def put(self, record: Record) -> None:
+        with atomic(self.path(record.run_id)) as part:
+            part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+        remove(self._failure_path(record.run_id))
+
+    def put_failure(self, failure: Failure) -> None:
+        with atomic(self._failure_path(failure.run_id)) as part:
+            part.write_text(failure.model_dump_json(indent=1), encoding="utf-8")
+
+    def failures(self) -> Iterator[Failure]:
+        for path in sorted(self.folder.glob("failures/[!.]*.json")):
+            try:
+                yield Failure.model_validate_json(path.read_bytes())
+            except ValidationError:
+                self._ignore(path, "it is damaged")
+
+    def _failure_path(self, run_id: str) -> Path:
+        return self.folder / "failures" / f"{run_id}.json"
+
+    def put_predictions(self, predictions: Sequence[Predictions]) -> str:
+        content = io.BytesIO()
+        arrays: dict[str, Any] = {
+            f"{task}/{name}": values for task, of in enumerate(predictions, 1) for name, values in of.items()
+        }
+        np.savez_compressed(content, **arrays)
+        digest = hashlib.sha256(content.getvalue()).hexdigest()
+        cached(self.predictions_path(digest), lambda part: part.write_bytes(content.getvalue()))
+        return digest
+
+    def predictions(self, record: Record) -> list[Predictions]:
+        """What `Scenario.score` needs to compute the record's metrics again."""
+        tasks: list[Predictions] = [{} for _ in record.scenario.tasks]
+        with np.load(self.predictions_path(record.predictions)) as arrays:
+            for key, values in arrays.items():
+                task, name = key.split("/", 1)
+                tasks[int(task) - 1][name] = values
+        return tasks
+
+    def put_artifacts(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            with atomic(self.artifacts(run_id) / name) as part:
+                part.write_bytes(content)
+
+    def artifacts(self, run_id: str) -> Path:
+        return self.folder / "artifacts" / run_id
+
+    def predictions_path(self, digest: str) -> Path:
+        return self.folder / "predictions" / f"{digest}.npz"

@@ -1,0 +1,145 @@
+import getpass
+import hashlib
+import shutil
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+from safetensors.torch import save_file
+
+import clbench
+from clbench.board.model import boards, bundles
+from clbench.board.summary import readme
+from clbench.board.verification import rescored_mark
+from support.records import row, sealed, store
+from support.tables import image_scenario
+
+SEEDS = "--seed", 0, "--seed", 1, "--seed", 2
+
+
+@pytest.fixture
+def bundle(cli, tmp_path):
+    cli("run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", *SEEDS)
+    cli("submit")
+    (found,) = bundles(tmp_path / "leaderboards")
+    return found
+
+
+def test_a_submission_is_verified_and_rescored_without_its_strategy(bundle, cli, monkeypatch):
+    monkeypatch.delitem(clbench.registry.installed().strategies, "acil")
+    assert not any(rescored_mark(record).exists() for record in bundle)
+    assert cli("verify").out.split()[-3:] == ["3", "3", "ok"]
+    assert all(rescored_mark(record).exists() for record in bundle)
+    assert "| 1 | acil |" in (bundle.folder.parent / "README.md").read_text()
+
+
+def rewrite(bundle, record, change, seal):
+    bundle.path(record.run_id).unlink()
+    change(record)
+    bundle.put(sealed(record) if seal else record)
+
+
+def raise_score(record):
+    record.metrics[-1].value += 0.001
+
+
+def with_predictions(bundle, record, **arrays):
+    """A forger who also mends the file's name and the checksum."""
+    bundle.predictions_path(record.predictions).unlink()
+    np.savez(file := bundle.folder / "new.npz", **arrays)
+    digest = hashlib.sha256(file.read_bytes()).hexdigest()
+    file.rename(bundle.predictions_path(digest))
+    rewrite(bundle, record, lambda r: setattr(r, "predictions", digest), seal=True)
+
+
+ZEROS = {f"{task}/class": np.zeros(602, np.uint8) for task in (1, 2, 3)}
+
+
+@pytest.mark.parametrize(
+    ("tamper", "message"),
+    [
+        (lambda b, r: rewrite(b, r, raise_score, seal=False), "changed after the run"),
+        (lambda b, r: rewrite(b, r, raise_score, seal=True), "its predictions give"),
+        (lambda b, r: rewrite(b, r, lambda r: r.metrics.pop(0), seal=True), "the scenario's metrics"),
+        (
+            lambda b, r: rewrite(b, r, lambda r: r.strategy.config.update(gamma=9), seal=False),
+            "id does not follow",
+        ),
+        (lambda b, r: rewrite(b, r, lambda r: setattr(r, "seed", 7), seal=True), "without a gap"),
+        (
+            lambda b, r: rewrite(b, r, lambda r: setattr(r.scenario, "version", "0"), seal=True),
+            "it belongs in",
+        ),
+        (lambda b, r: b.path(r.run_id).unlink(), "without a gap"),
+        (lambda b, r: b.path(r.run_id).write_text('{"format": 1}'), "Field required"),
+        (lambda b, r: np.savez(b.predictions_path(r.predictions), **ZEROS), "were changed"),
+        (lambda b, r: with_predictions(b, r, **ZEROS), "its predictions give"),
+        (lambda b, r: with_predictions(b, r, **{"1/class": np.zeros(5)}), "cannot be scored"),
+        (lambda b, r: with_predictions(b, r, **{"1/class": np.array([{}])}), "not plain arrays"),
+        (lambda b, r: (b.folder / "frame.jpg").touch(), "frame.jpg does not belong"),
+        (lambda b, r: (b.folder.parent / "setup.py").touch(), "setup.py does not belong"),
+        (lambda b, r: (b.runs / "x.json").symlink_to(b.path(r.run_id)), "is a link"),
+        (lambda b, r: (b.runs / "x.json").write_bytes(bytes(20_000_001)), "larger than 20 MB"),
+    ],
+)
+def test_tampering_fails(tamper, message, bundle, cli):
+    tamper(bundle, next(iter(bundle)))
+    assert message in cli("verify", code=1).out
+
+
+def test_own_data_is_rescored_only_where_it_is_at_hand_and_no_path_is_given_away(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(getpass, "getuser", lambda: "alex")
+    monkeypatch.setattr(socket, "gethostname", lambda: "node7.example")
+    file = image_scenario(tmp_path / "alex")
+    save_file(timm.create_model("test_vit").state_dict(), weights := tmp_path / "alex" / "w.safetensors")
+    command = "run", "--scenario", file, "--strategy", "slda", "--set", f"backbone=test_vit@32={weights}"
+    cli(*command, *SEEDS, "--name", "alex on node7")
+    cli("submit", "--scenario", file)
+    files = [path for path in (tmp_path / "leaderboards").rglob("*") if path.is_file()]
+    assert {path.suffix for path in files} == {".json", ".npz", ".md"}
+    for word in ("alex", "node7", str(tmp_path)):
+        assert not any(word.encode() in path.read_bytes() for path in files)
+
+    assert "3         0  ok" in cli("verify").out
+    assert "3         3  ok" in cli("verify", "--scenario", file).out
+    shutil.copy(file.with_name("1.png"), file.with_name("0.png"))
+    assert "3         0  ok" in cli("verify", "--scenario", file).out
+
+
+@pytest.mark.parametrize("value", ["/home/someone/x", "~/x", "C:\\Users\\x", ["a", "/mnt/x"], "by-alex"])
+def test_settings_that_name_a_path_or_person_are_refused(value, base, refused, tmp_path, monkeypatch):
+    monkeypatch.setattr(getpass, "getuser", lambda: "alex")
+    store(tmp_path / "template", row(base, "a", [0.5] * 3, config={"prior": value}))
+    assert "names a path, you or this machine" in refused("submit", "--results", tmp_path / "template")
+    assert not (tmp_path / "leaderboards").exists()
+
+
+def test_a_scenarios_name_cannot_lead_out_of_the_folder(base, cli, tmp_path):
+    store(tmp_path / "template", row(base, "a", [0.5] * 3, scenario={"name": "x/../../<b>.toml"}))
+    cli("submit", "--results", tmp_path / "template")
+    assert [bundle.folder.name[:-13] for bundle in bundles(tmp_path / "leaderboards")] == ["x-b-toml"]
+    assert "## x/../../\\<b\\>.toml" in (tmp_path / "leaderboards" / "README.md").read_text()
+
+
+def test_rows_with_picked_seeds_are_not_submitted(cli, refused):
+    cli("run", "--scenario", "digits", "--strategy", "slda", "--seed", 0, "--seed", 2, "--seed", 5)
+    assert "--seed 0 --seed 1 --seed 2" in refused("submit")
+
+
+def test_a_submitted_run_is_not_replaced(bundle, cli, tmp_path):
+    before = {path: path.read_bytes() for path in bundle.runs.iterdir()}
+    cli("run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", "--force")
+    cli("submit")
+    assert before == {path: path.read_bytes() for path in bundle.runs.iterdir()}
+
+
+def test_the_repositorys_own_submissions(cli):
+    folder = Path(__file__).parents[2] / "leaderboards"
+    digits = next(
+        line.split() for line in cli("verify", folder).out.splitlines() if line.startswith("digits-")
+    )
+    assert digits[1] == digits[2] != "0"
+    records = [record for bundle in bundles(folder) for record in bundle]
+    assert (folder / "README.md").read_text(encoding="utf-8") == readme(boards(records))
