@@ -130,7 +130,8 @@ class Job:
             return Prepared(x, seconds, backbone=trained)
         if self.backbone is None:
             require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
-            return Prepared(x.flatten(1).float().div_(255), seconds)
+            mean, spread = self.scenario.pixel_statistics
+            return Prepared(x.flatten(1).float().div_(255).sub_(mean).div_(spread), seconds)
 
         from clbench.features import Extractor
 

@@ -73,6 +73,8 @@ class Scenario(ABC):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     strategy_defaults: Mapping[str, Any] = {}
     """Defaults that suit this data, such as a `backbone`, for the strategies that have those settings."""
+    pixel_statistics = (0.0, 1.0)
+    """The mean and spread by which `backbone=none` standardises pixels, once they run from 0 to 1."""
     licence = ""
     """Shown before anything is downloaded."""
 

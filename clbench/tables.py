@@ -25,7 +25,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     lines = [[_printable(name) for name in header], *body]
     widths = [max(len(line[i]) for line in lines) for i in range(len(header))]
     right = [
-        i > 0 and all(not row[i] or NUMBER.fullmatch(row[i]) for row in body) for i in range(len(header))
+        i > 0 and all(not row[i] or NUMBER.fullmatch(row[i].split(" ")[0]) for row in body)
+        for i in range(len(header))
     ]
     for line in lines:
         cells = (c.rjust(w) if r else c.ljust(w) for c, w, r in zip(line, widths, right, strict=True))

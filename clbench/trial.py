@@ -24,7 +24,7 @@ class Trial(Scenario):
     """Keeps the strategy's raw answers, in which the smallest difference shows."""
 
     strategy_defaults: Mapping[str, Any] = MappingProxyType(
-        {"backbone": "none", "buffer": 64, "memory": 24, "passes": 2}
+        {"backbone": "none", "buffer": 64, "memory": 24, "passes": 2, "min_steps": 1}
         | {"image_size": 8, "patch_size": 2, "width": 16, "depth": 1, "heads": 2}
         | {"decoder_width": 16, "decoder_depth": 1, "decoder_heads": 2, "warmup_epochs": 1}
     )

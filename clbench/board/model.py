@@ -149,7 +149,7 @@ def settings(config: Mapping[str, Any]) -> list[str]:
 def hardware(run: Record) -> str:
     """Times are comparable only where this agrees."""
     machine, backbone = run.environment, run.backbone
-    name = f"{machine.hardware}, {machine.threads} threads" if machine.device == "cpu" else machine.hardware
+    name = f"{machine.threads}-thread {machine.hardware}" if machine.device == "cpu" else machine.hardware
     elsewhere = backbone and backbone.extracted_on not in (None, machine.hardware)
     return f"{name} (features on {backbone.extracted_on})" if backbone and elsewhere else name
 

@@ -123,7 +123,7 @@ def test_a_row_opens_and_the_page_fits_the_screen(width, results, visit):
         "shrinkage=0.0001",
         "torch ",
         "72.00",
-        "1 MB",
+        "1 MB" if width < 700 else "Row ",
     ):
         assert part in shown
     assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -185,7 +185,7 @@ def test_no_results_but_the_reported_scores(visit):
 
 def test_failed_runs_and_nan_scores_are_listed_and_never_ranked(results, visit, monkeypatch):
     with pytest.raises(clbench.UserError, match="NaN"):
-        clbench.run("digits", "er", settings={"lr": 1e38})
+        clbench.run("digits", "er", settings={"lr": 1e30, "hidden": [8]})
     spoilt = next(record for record in results if record.strategy.name == "slow")
     fields = spoilt.model_dump(mode="json")
     fields["metrics"][-1]["value"] = float("nan")

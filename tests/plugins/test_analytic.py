@@ -149,7 +149,7 @@ def test_the_buffer_is_uniform_within_one_over_root_features():
 
 def test_a_gamma_that_rounding_would_swamp_is_refused(stream):
     f, y = stream
-    with pytest.raises(UserError, match=r"gamma=1e-14 is too small.*Raise gamma"):
+    with pytest.raises(UserError, match=r"`gamma` is too small.*Raise it"):
         feed(make(acil.Acil, gamma=1e-14), f[:20], y[:20])
 
 

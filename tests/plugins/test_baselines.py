@@ -1,5 +1,6 @@
 """Each classification baseline does something of its own, on the samples that it is meant to see."""
 
+import copy
 import random
 import subprocess
 import sys
@@ -66,7 +67,7 @@ def test_without_its_penalty_it_is_naive(name):
 
 @pytest.mark.parametrize("name", [*STREAMING, "gdumb", "joint"])
 def test_it_trains_on_every_sample_in_order_and_on_none_that_has_not_arrived(name, monkeypatch):
-    trial = candidate(name)
+    trial = candidate(name, momentum=0.1)  # which sends the native methods through autograd too
     row_of = {sample.numpy().tobytes(): row for row, sample in enumerate(trial.usual.prepared.x)}
     arrived, last_forward, steps = [0], [], []
     observe, forward, step = trial.usual.strategy.observe, torch.nn.Linear.forward, torch.optim.SGD.step
@@ -131,14 +132,24 @@ def test_the_memory_keeps_a_fair_draw(balanced, shares):
     assert kept.total() == 12 * trials
 
 
+@pytest.mark.parametrize("name", ["er", "er-ace", "joint"])
+def test_the_linear_step_equals_autograds(name):
+    assert answers(name) == pytest.approx(answers(name, weight_decay=1e-30), abs=1e-5)
+
+
 def test_er_ace_masks_the_new_samples_loss_to_their_classes():
     strategy = er.ErAce(er.ErConfig(), Context(torch.device("cpu"), 0, (2,), 5))
-    strategy.observe(Batch(torch.randn(2, 2), torch.tensor([0, 1]), Task(0, 2, 1, 2), 0))
-    logits = torch.randn(4, 5)
-    new = cross_entropy(logits[:2, 2:4], torch.tensor([1, 0]))
-    old = cross_entropy(logits[2:, :4], torch.tensor([0, 1]))
-    assert_close(strategy.loss(logits, torch.tensor([3, 2]), torch.tensor([0, 1])), (new + old) / 2)
-    assert strategy.classify(torch.randn(1, 2))[0].isneginf().tolist() == [False] * 4 + [True]
+    old, new = torch.randn(2, 2, 2)
+    strategy.observe(Batch(old, torch.tensor([0, 1]), Task(0, 2, 1, 2), 0))
+    (head,) = copy.deepcopy(strategy.network)
+    loss = cross_entropy(head(new)[:, 2:4], torch.tensor([1, 0])) + cross_entropy(
+        head(old)[:, :4], torch.tensor([0, 1])
+    )
+    strategy.observe(Batch(new, torch.tensor([3, 2]), Task(1, 2, 1, 2), 0))
+    assert_close(
+        strategy.network[0].weight, head.weight - 0.1 * torch.autograd.grad(loss / 2, head.weight)[0]
+    )
+    assert strategy.classify(new)[0].isneginf().tolist() == [False] * 4 + [True]
 
 
 def test_fine_tuning_trains_the_backbone_and_records_its_weights(tmp_path):

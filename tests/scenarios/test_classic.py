@@ -11,6 +11,7 @@ from torchvision import datasets
 
 import clbench
 from clbench.choices import choose_scenario
+from clbench.job import Job
 
 
 def idx(values):
@@ -58,6 +59,13 @@ def test_classes_come_two_at_a_time_wherever_the_files_lie(tmp_path):
     ]
     assert np.array_equal(stream.inputs.load()[:, 0, 0, 0], 20 * stream.labels)
     assert stream.notes == ["The class counts are not those of MNIST."]
+
+
+def test_pixels_are_standardised(tmp_path):
+    job = Job(choose_scenario("split-mnist", write(tmp_path / "own", mnist_files())), "er")
+    assert job.prepared.x[:, 0].numpy() == pytest.approx(
+        (20 * job.stream.labels / 255 - 0.1307) / 0.3081, abs=1e-6
+    )
 
 
 def test_the_metrics_follow_their_definitions(tmp_path):

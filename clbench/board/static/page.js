@@ -51,8 +51,8 @@ function measured(board, view) {
     drawCurves(targets.curves, board, rows);
     drawHeat(targets.heat, board, heated);
     const seconds = (row) => row.seconds.find(([kind]) => kind === view.hardware)?.[1];
-    drawCost(targets.time, board, rows, seconds, { title: "Wall-clock seconds" }, time);
-    drawCost(targets.bytes, board, rows, (row) => row.bytes, { title: "Retained bytes", exponentformat: "SI" }, bytes);
+    drawCost(targets.time, board, rows, seconds, "Wall-clock seconds", time, String);
+    drawCost(targets.bytes, board, rows, (row) => row.bytes, "Retained state", bytes, bytes);
   };
   const box = (key, text, title) =>
     el("label", { title }, el("input", { type: "checkbox", id: key, checked: view[key] && "", onchange: (event) => update({ [key]: event.target.checked }) }), ` ${text}`);

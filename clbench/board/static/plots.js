@@ -60,7 +60,7 @@ function paretoFront(points) {
   return front;
 }
 
-function drawCost(target, board, rows, cost, axis, text) {
+function drawCost(target, board, rows, cost, title, text, tick) {
   const [headline] = board.columns;
   const scale = scaleOf(board, headline);
   const points = rows
@@ -77,8 +77,20 @@ function drawCost(target, board, rows, cost, axis, text) {
     trace(rest, { marker: { size: 8, color: colour("soft"), opacity: 0.7, symbol: rest.map(({ row }) => (row.role !== "method" ? "diamond-open" : row.rank ? "circle" : "circle-open")) } }),
     trace(front, { name: "Pareto front", mode: "lines+markers", line: { shape: "hv", width: 1.5, color: colour("accent") }, marker: { size: 9, color: colour("accent") } }),
   ];
-  const annotations = front.slice(-LABELLED_POINTS).map((p) => ({
-    x: Math.log10(p.x), y: p.y, text: short(p.row.strategy, 16), showarrow: false, xanchor: "right", xshift: -6, yshift: 7, font: { color: colour("text") },
-  }));
-  plot(target, traces, { type: "log", ...axis }, scoreAxis(board, headline), { annotations });
+  const labelled = front.slice(-LABELLED_POINTS);
+  const annotations = labelled.map((p, index) => {
+    const side = (labelled.length - index) % 2 ? 1 : -1; // neighbours' names go to opposite corners
+    const place = { xanchor: side > 0 ? "right" : "left", xshift: -5 * side, yshift: 10 * side };
+    return { x: Math.log10(p.x), y: p.y, text: short(p.row.strategy, 16), showarrow: false, font: { color: colour("text") }, ...place };
+  });
+  const tickvals = logTicks(points.map((p) => p.x));
+  plot(target, traces, { type: "log", title, tickvals, ticktext: tickvals.map(tick) }, scoreAxis(board, headline), { annotations });
+}
+
+function logTicks(values) {
+  if (!values.length) return [];
+  const [low, high] = [Math.min(...values), Math.max(...values)].map(Math.log10);
+  const steps = high - low < 1.2 ? [1, 2, 5] : high - low < 2.5 ? [1, 3] : [1];
+  const decades = Array.from({ length: Math.ceil(high) - Math.floor(low) + 3 }, (_, i) => 10 ** (Math.floor(low) - 1 + i));
+  return decades.flatMap((decade) => steps.map((step) => Number((step * decade).toPrecision(1))));
 }

@@ -6,7 +6,7 @@ function columnsOf(board, view) {
   const [headline] = board.columns;
   const seconds = (row) => row.seconds.find(([kind]) => kind === view.hardware)?.[1];
   const metric = (name, wideOnly) => ({
-    id: name, title: metricTitle(board, name), number: true, wideOnly, descending: true,
+    id: name, title: name === board.curve && name !== headline ? `Final ${board.metrics[name].title}` : metricTitle(board, name), number: true, wideOnly, descending: true,
     value: (row) => row.final[name]?.[0], cell: (row) => interval(board, name, row.final[name]),
   });
   const plain = (id, title, value, text = String) => ({
@@ -59,7 +59,7 @@ function details(board, row, columns) {
   const finals = Object.entries(row.final).map(([name, estimate]) => [metricTitle(board, name), interval(board, name, estimate)]);
   const costs = columns.filter((c) => c.wideOnly && c.value && !board.columns.includes(c.id)).map((c) => [c.title, c.cell(row)]);
   return el("div", { class: "body" },
-    part("After the last task", plainTable([], [...finals, ...costs])),
+    part("After the last task", plainTable([], finals), el("div", { class: "narrow-only" }, plainTable([], costs))),
     part("Seeds", plainTable(["Seed", metricTitle(board, headline ?? ""), "Time", "Run"], runs)),
     part(`Settings of ${row.strategy}, version ${row.version}`, el("pre", null, row.settings.join("\n") || "none")),
     part("Environment", row.environment.map((line) => el("p", null, line)), soft(`Row ${row.id}`)),

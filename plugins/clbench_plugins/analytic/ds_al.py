@@ -49,7 +49,7 @@ class DsAl(Acil):
         del self.mixed
 
     def solve(self) -> Tensor:
-        self.second_weights = self.second.copy().solve(self.config.second_gamma)
+        self.second_weights = self.second.copy().solve(self.config.second_gamma, "second_gamma")
         return self.main_weights
 
     def score(self, f: Tensor) -> Tensor:

@@ -62,13 +62,13 @@ class Ridge(Stateful):
                 panel += product(left[a:b], right[a:])
         self.rounding += torch.finfo(x.dtype).eps * left.norm(dim=1) * right.norm(dim=1)
 
-    def solve(self, gamma: float) -> Tensor:
+    def solve(self, gamma: float, setting: str = "gamma") -> Tensor:
         """(G + gamma I)^-1 Q. Overwrites the sums, so call it on a copy."""
         weights = self._solve(gamma)
         if weights is None:
             raise UserError(
-                f"gamma={gamma:g} is too small for features of this scale: rounding would decide the "
-                "result. Raise gamma, or scale the features down."
+                f"`{setting}` is too small for features of this scale: rounding would decide the result. "
+                "Raise it, or scale the features down."
             )
         return weights
 

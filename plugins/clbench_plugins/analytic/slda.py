@@ -9,10 +9,11 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig, require_memory
 from clbench_plugins.analytic.blockwise import Blockwise
+from clbench_plugins.analytic.ridge import Ridge
 
 
 class SldaConfig(FeatureConfig):
-    shrinkage: float = Field(1e-4, gt=0, le=1)
+    shrinkage: float = Field(1e-4, gt=0, lt=1)
     """The identity's share of the covariance."""
 
 
@@ -23,26 +24,24 @@ class Slda(Blockwise):
     def __init__(self, config: SldaConfig, context: Context) -> None:
         super().__init__(config, context)
         (features,) = context.shape
-        require_memory(self.device, 32 * features**2, "Use a backbone with fewer features.")
-        self.sums = torch.zeros(context.classes, features, dtype=torch.float64, device=self.device)
-        self.gram = self.sums.new_zeros(features, features)
+        require_memory(self.device, 8 * features**2, "Use a backbone with fewer features.")
+        self.ridge = Ridge(features, context.classes, self.device)
 
     def learn(self, f: Tensor, y: Tensor) -> None:
-        self.sums.index_add_(0, y, f)
-        self.gram.addmm_(f.T, f)
+        self.ridge.add(f, y)
 
     def solve(self) -> Tensor:
-        """The last row is the bias."""
-        means = self.sums / self.counts.clamp(min=1)[:, None]
-        covariance = (self.gram - means.T @ self.sums) * (
-            (1 - self.config.shrinkage) / self.counts.sum().item()
-        )
-        covariance.diagonal().add_(self.config.shrinkage)
-        weights = torch.linalg.solve(covariance, means.T)
-        return torch.cat([weights, -(means.T * weights).sum(0, keepdim=True) / 2])
+        """((1 - e) S / n + e I)^-1 times the means, for the within-class scatter S; then the bias."""
+        sums, shrinkage = self.ridge.cross, self.config.shrinkage
+        means, scale = sums / self.counts.clamp(min=1), int(self.counts.sum()) / (1 - shrinkage)
+        scatter = self.ridge.copy()
+        scatter.add_gram(-means.T, sums.T)
+        scatter.cross = scale * means
+        weights = scatter.solve(scale * shrinkage, "shrinkage")
+        return torch.cat([weights, -(means * weights).sum(0, keepdim=True) / 2])
 
     def score(self, f: Tensor) -> Tensor:
         return torch.addmm(self.weights[-1], f.double(), self.weights[:-1])
 
     def parameter_count(self) -> int:
-        return self.sums.numel() + self.context.classes
+        return (self.context.shape[0] + 1) * self.context.classes

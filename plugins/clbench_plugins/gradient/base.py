@@ -61,12 +61,29 @@ class Sgd(Strategy):
             self.network.parameters(), config.lr, config.momentum, weight_decay=config.weight_decay
         )
 
-    def descend(self, loss: Tensor) -> None:
-        loss.backward()
+    def descend(
+        self, x: Tensor, y: Tensor, mask: Tensor | None = None, weights: Tensor | None = None
+    ) -> None:
+        """One step on the mean cross-entropy, with `mask` added to the logits and `weights` by sample."""
+        config = self.config
+        if not (config.hidden or config.finetune or config.momentum or config.weight_decay):
+            return self._descend_linear(x, y, mask, weights)
+        logits = self.network(x)
+        losses = nn.functional.cross_entropy(logits if mask is None else logits + mask, y, reduction="none")
+        (losses if weights is None else losses * weights).mean().backward()
         self.optimizer.step()
-        for group in self.optimizer.param_groups:  # `zero_grad` costs a tenth of a step on a linear head
-            for parameter in group["params"]:
-                parameter.grad = None
+        self.optimizer.zero_grad()
+
+    def _descend_linear(self, x: Tensor, y: Tensor, mask: Tensor | None, weights: Tensor | None) -> None:
+        """The same step without autograd and the optimiser, which are most of its cost on a linear head."""
+        (group,) = self.optimizer.param_groups
+        (weight, bias), rate = (parameter.data for parameter in group["params"]), group["lr"] / len(y)
+        errors = nn.functional.linear(x, weight, bias if mask is None else bias + mask).softmax(1)
+        errors -= nn.functional.one_hot(y, len(bias))
+        if weights is not None:
+            errors *= weights[:, None]
+        weight.addmm_(errors.T, x, alpha=-rate)
+        bias.add_(errors.sum(0), alpha=-rate)
 
     def classify(self, x: Tensor) -> Tensor:
         return self.network(x)  # type: ignore[no-any-return]

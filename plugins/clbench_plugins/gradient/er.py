@@ -5,7 +5,6 @@ from typing import Literal
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from clbench import Batch, Context
 from clbench_plugins.gradient.base import Sgd, SgdConfig
@@ -32,12 +31,12 @@ class Er(Sgd):
 
     def observe(self, batch: Batch) -> None:
         x, y = self.memory.sample(self.config.replay)
-        self.descend(self.loss(self.network(torch.cat([batch.x, x])), batch.y, y))
+        self.descend(torch.cat([batch.x, x]), torch.cat([batch.y, y]), self.mask(batch.y, len(y)))
         if batch.step < batch.task.steps_per_epoch:  # a later epoch would store the same samples again
             self.memory.add(batch)
 
-    def loss(self, logits: Tensor, new: Tensor, old: Tensor) -> Tensor:
-        return cross_entropy(logits, torch.cat([new, old]))
+    def mask(self, new: Tensor, replayed: int) -> Tensor | None:
+        return None
 
 
 class ErAce(Er):
@@ -45,13 +44,12 @@ class ErAce(Er):
 
     def __init__(self, config: ErConfig, context: Context) -> None:
         super().__init__(config, context)
-        self.mask = torch.full((context.classes,), -torch.inf, device=context.device)
+        self.seen = torch.full((context.classes,), -torch.inf, device=context.device)
 
-    def loss(self, logits: Tensor, new: Tensor, old: Tensor) -> Tensor:
-        self.mask.index_fill_(0, new, 0)
-        present = torch.full_like(self.mask, -torch.inf).index_fill_(0, new, 0)
-        masks = torch.cat([present.expand(len(new), -1), self.mask.expand(len(old), -1)])
-        return super().loss(logits + masks, new, old)
+    def mask(self, new: Tensor, replayed: int) -> Tensor:
+        mask = self.seen.index_fill_(0, new, 0).repeat(len(new) + replayed, 1)
+        mask[: len(new)].fill_(-torch.inf).index_fill_(1, new, 0)
+        return mask
 
     def classify(self, x: Tensor) -> Tensor:
-        return super().classify(x) + self.mask
+        return super().classify(x) + self.seen

@@ -5,7 +5,6 @@ import math
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from clbench import Batch, Context, Task
 from clbench_plugins.gradient.base import Sgd, SgdConfig
@@ -14,6 +13,8 @@ from clbench_plugins.gradient.base import Sgd, SgdConfig
 class JointConfig(SgdConfig):
     passes: PositiveInt = 10
     """Shuffled passes over all the samples so far, in which the rate follows a cosine to zero."""
+    min_steps: PositiveInt = 2000
+    """Few samples get more passes, up to this many steps, or it would be no upper bound."""
     batch_size: PositiveInt = 64
     balanced: bool = True
     """Give every class the same weight in the loss, as AMCA does in the score."""
@@ -38,13 +39,11 @@ class Joint(Sgd):
         config, x, y = self.config, torch.cat(self.x), torch.cat(self.y)
         self.x, self.y = [x], [y]
         counts = torch.bincount(y)
-        weights = len(y) / (counts > 0).sum() / counts[y] if config.balanced else torch.ones_like(y)
+        weights = len(y) / (counts > 0).sum() / counts[y]
         self.start_afresh()
-        steps = config.passes * math.ceil(len(y) / config.batch_size)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, steps)
-        for _ in range(config.passes):
-            for rows in torch.randperm(len(y)).to(y.device).split(config.batch_size):
-                self.descend(
-                    (cross_entropy(self.network(x[rows]), y[rows], reduction="none") * weights[rows]).mean()
-                )
-                schedule.step()
+        per_pass = math.ceil(len(y) / config.batch_size)
+        steps = per_pass * max(config.passes, math.ceil(config.min_steps / per_pass))
+        for first in range(0, steps, per_pass):
+            for step, rows in enumerate(torch.randperm(len(y)).to(y.device).split(config.batch_size), first):
+                self.optimizer.param_groups[0]["lr"] = config.lr * (1 + math.cos(math.pi * step / steps)) / 2
+                self.descend(x[rows], y[rows], weights=weights[rows] if config.balanced else None)

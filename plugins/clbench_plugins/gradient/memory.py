@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,5 +48,5 @@ class Memory(Stateful):
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Without replacement; fewer if there are not that many."""
         slots = random.sample(range(self.size), min(count, self.size))
-        index = torch.tensor(slots, dtype=torch.int64, device=self.y.device)
+        index = torch.from_numpy(np.array(slots, np.int64)).to(self.y.device, non_blocking=True)
         return self.x.index_select(0, index), self.y.index_select(0, index)

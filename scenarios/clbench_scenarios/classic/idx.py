@@ -25,7 +25,8 @@ class SplitMnist(Split):
     source: ClassVar[Any] = datasets.MNIST
     classes: ClassVar[Sequence[str]] = tuple("0123456789")
     licence = "MNIST is by LeCun, Cortes and Burges, from data of the US National Institute of Standards."
-    # Avalanche's SimpleMLP on the pixels, which published results use.
+    # Avalanche's SimpleMLP on standardised pixels, which published results use.
+    pixel_statistics = (0.1307, 0.3081)
     strategy_defaults: Mapping[str, Any] = MappingProxyType(
         {"backbone": "none", "hidden": (512,), "dropout": 0.5}
     )
@@ -72,6 +73,7 @@ class SplitFashion(SplitMnist):
     name = "split-fashion-mnist"
     source = datasets.FashionMNIST
     classes = datasets.FashionMNIST.classes
+    pixel_statistics = (0.2860, 0.3530)
     licence = "Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017) has the MIT licence."
 
 
