@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import PositiveInt
+from sklearn.metrics import average_precision_score
 
 from clbench import mlknn
 from clbench.classification import natural
@@ -96,8 +97,6 @@ class SelfSupervised(Scenario):
         return predictions
 
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
-        from sklearn.metrics import average_precision_score  # takes a second to import
-
         truth = stream.labels[stream.held_out["probe-test"]]
         metrics = []
         for task, predicted in enumerate(predictions, 1):

@@ -65,6 +65,13 @@ def test_si_finds_the_importance_that_its_definition_gives():
     assert_close(strategy.method.ewc_data[1]["0.weight"].data, expected.detach())
 
 
+@pytest.mark.parametrize("name", ["ewc", "mas"])
+def test_a_penalty_too_steep_for_sgd_holds_the_weights_instead_of_diverging(name):
+    candidate = Candidate(installed().strategy(name), {"strength": 1e12}, "cpu")
+    first, *_, last = (predicted["answers"] for predicted in candidate.run().predictions)
+    assert np.abs(last - first).max() < 1
+
+
 def test_mas_survives_a_loss_of_zero():
     strategy = methods.Mas(methods.Mas.Config(), Context(torch.device("cpu"), 0, (1,), 2))
     strategy.network[0].bias.data[0] = 1000

@@ -57,7 +57,7 @@ def answers(name, **settings):
 def test_it_differs_from_naive_and_its_main_setting_has_an_effect(name):
     default = answers(name)
     assert np.abs(default - answers(name, **MAIN_SETTINGS[name])).max() > 1e-3
-    assert name == "naive" or np.abs(default - answers("naive")).max() > 1e-4
+    assert name == "naive" or np.abs(default - answers("naive")).max() > 1e-5
 
 
 @pytest.mark.parametrize("name", ["ewc", "lwf", "mas", "si"])

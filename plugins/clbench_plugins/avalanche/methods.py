@@ -1,14 +1,26 @@
 """Avalanche's plugins as strategies, with repairs where a stream makes them go wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+import torch
 from avalanche.training import plugins
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from clbench import Task, UserError
 from clbench_plugins.avalanche.adapter import Wrapped
 from clbench_plugins.gradient.base import SgdConfig
+
+
+def _stabilise(importances: Sequence[Mapping[str, Any]], strength: float, lr: float) -> None:
+    """Caps each weight's summed importance where the penalty would pull it past its anchor in one step.
+
+    Beyond that SGD oscillates and then diverges, as it does on real features under Avalanche's defaults.
+    """
+    for name in importances[0]:
+        pull = 2 * lr * strength * torch.stack([task[name].data for task in importances]).sum(0)
+        for task in importances:
+            task[name].data = task[name].data / pull.clamp(min=1)
 
 
 class Ewc(Wrapped):
@@ -21,6 +33,10 @@ class Ewc(Wrapped):
 
     def plugin(self) -> Any:
         return plugins.EWCPlugin(self.config.strength)
+
+    def end_task(self, task: Task) -> None:
+        super().end_task(task)
+        _stabilise(list(self.method.importances.values()), self.config.strength, self.config.lr)
 
 
 class Lwf(Wrapped):
@@ -44,7 +60,7 @@ class RepairedMas(plugins.MASPlugin):  # type: ignore[misc]
 class Mas(Wrapped):
     class Config(SgdConfig):
         strength: NonNegativeFloat = 0.001
-        """Weight of the penalty. Importance grows with the features' scale; too much makes SGD diverge."""
+        """Weight of the penalty. Importance grows with the scale of the features and logits."""
         decay: float = Field(0.5, ge=0, le=1)
         """The share of the earlier tasks' importance that is kept."""
 
@@ -53,6 +69,10 @@ class Mas(Wrapped):
 
     def plugin(self) -> Any:
         return RepairedMas(self.config.strength, self.config.decay)
+
+    def end_task(self, task: Task) -> None:
+        super().end_task(task)
+        _stabilise([self.method.importance], self.config.strength, self.config.lr)
 
 
 class RepairedSi(plugins.SynapticIntelligencePlugin):  # type: ignore[misc]

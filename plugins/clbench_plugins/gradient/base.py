@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import torch
+import torch._dynamo  # the first optimiser would import it, and charge seconds to training
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
