@@ -13,9 +13,7 @@ from clbench import Batch, Context, Task
 from clbench_plugins.avalanche.state import dataset, pack, unpack
 from clbench_plugins.gradient.base import Sgd, SgdConfig
 
-warnings.filterwarnings(
-    "ignore", "No loggers specified|Call to deprecated function update", module="avalanche"
-)
+warnings.filterwarnings("ignore", "No loggers specified", module="avalanche")
 
 
 class RunnersBatches(SupervisedPlugin):  # type: ignore[misc]
