@@ -49,7 +49,8 @@ class Checkpoints:
             note("Starting afresh: the checkpoint comes from another kind of device or version of PyTorch.")
             return
         self.loop.load_state_dict(saved["loop"])
-        note(f"Resuming task {len(self.loop.predictions) + 1} after batch {self.loop.step:,}.")
+        if len(self.loop.predictions) < len(self.loop.tasks):
+            note(f"Resuming task {len(self.loop.predictions) + 1} after batch {self.loop.step:,}.")
 
     def consider(self) -> None:
         if (self.stopping or time.monotonic() >= self.due) and self.loop.strategy.can_checkpoint():

@@ -62,8 +62,7 @@ class Loop:
                 self.predictions.append(self.evaluate(task))
                 self.step = 0
                 self.progress.update()
-                if task is not self.tasks[-1]:
-                    between_batches()
+                between_batches()
 
     def _length(self, task: Task) -> int:
         return task.steps + self.strategy.extra_passes * task.steps_per_epoch if self.strategy.learns else 0

@@ -102,9 +102,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
             loop = Loop(job, seed, meters)
             checkpoints = Checkpoints(checkpoint, loop)
             checkpoints.resume()
-            retained_bytes(
-                loop.strategy.state_dict()
-            )  # refuses a state that cannot be saved, before the work
+            retained_bytes(loop.strategy.state_dict())  # refuses a state that cannot be saved, early
             with checkpoints.catching_signals():
                 loop.run(checkpoints.consider)
     with meters.phase("eval"):

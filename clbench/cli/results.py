@@ -6,26 +6,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clbench.cli import options
+from clbench.errors import UserError
 from clbench.tables import latex, latex_text, markdown, markdown_text, print_csv, print_table
 
 if TYPE_CHECKING:
     from clbench.records import Record
-from clbench.errors import UserError
 
 HEADLINES = ("amca", "final_accuracy", "micro_map", "macro_map")
-# Of the settings, only those are shown that tell the runs of a scenario and strategy apart.
+# Of the settings, only those are shown that tell a scenario's boards, or a strategy's rows, apart.
 OVERVIEW = """
-WITH settings AS (
-    SELECT run_id, scenario, strategy, unnest(map_entries(
-        json_merge_patch(scenario_config, config, {{'data': data_fingerprint[:8]}})::MAP(VARCHAR, VARCHAR)
-    ), recursive := true) FROM runs
+WITH configs AS (
+    SELECT run_id, [scenario, strategy] AS peers, '' AS prefix, config FROM runs
+    UNION ALL
+    SELECT run_id, [scenario], 'scenario.',
+        json_merge_patch(scenario_config, {{'data': data_fingerprint[:8]}}) FROM runs
+), settings AS (
+    SELECT run_id, peers, prefix, unnest(map_entries(config::MAP(VARCHAR, VARCHAR)), recursive := true)
+    FROM configs
 ), varying AS (
-    SELECT * FROM settings QUALIFY count(DISTINCT value) OVER (PARTITION BY scenario, key) > 1
+    SELECT run_id, prefix || key || '=' || coalesce(value, 'null') AS setting FROM settings
+    QUALIFY count(DISTINCT setting) OVER (PARTITION BY peers, key) > 1
 )
 SELECT run_id, scenario, strategy, seed, nullif(role, 'method') AS role, runs.label,
     name AS metric, {value}, {seconds}, device,
-    (SELECT string_agg(key || '=' || value, ' ' ORDER BY key) FROM varying v WHERE v.run_id = runs.run_id)
-    AS settings
+    (SELECT string_agg(setting, ' ' ORDER BY setting) FROM varying v WHERE v.run_id = runs.run_id)
+        AS settings
 FROM runs JOIN metrics USING (run_id)
 WHERE task = tasks AND metrics.label IS NULL
 QUALIFY name IN {headlines}

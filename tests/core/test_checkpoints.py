@@ -84,6 +84,21 @@ def test_a_signal_saves_and_the_same_command_resumes(number, cli, monkeypatch, t
     assert len(seen) == len(set(seen)) == 47
 
 
+def test_a_signal_in_the_last_evaluation_is_not_lost(cli, monkeypatch):
+    evaluations = []
+
+    def prepare_eval(self):
+        evaluations.append(self.context.seed)
+        if len(evaluations) == 3:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(toys.Spy, "prepare_eval", prepare_eval)
+    command = "run", "--scenario", "digits", "--strategy", "spy", "--seed", 0, "--seed", 1, "--json"
+    assert not cli(*command, code=130).runs
+    assert len(cli(*command).runs) == 2
+    assert evaluations == [0, 0, 0, 1, 1, 1]
+
+
 KILLED_WHILE_SAVING = """
 import os, signal, sys, torch
 from clbench import checkpoints, cli

@@ -67,6 +67,13 @@ def test_the_overview_shows_the_settings_that_differ(cli):
     assert f"{100 * runs[0]['metrics']['amca']:.2f}" in cli("results").out
 
 
+def test_a_strategys_setting_does_not_hide_the_scenarios_of_the_same_name(cli):
+    for size in (5, 10):
+        clbench.run("digits", "joint", settings={"min_steps": 1}, scenario_settings={"batch_size": size})
+    rows = csv.DictReader(cli("results", "--csv").out.splitlines())
+    assert {row["settings"] for row in rows} == {"scenario.batch_size=5", "scenario.batch_size=10"}
+
+
 def test_a_scenario_with_metrics_of_its_own_is_in_the_overview(cli):
     clbench.run("noise", "autoencoder")
     assert "spread" in cli("results").out

@@ -41,7 +41,7 @@ class Sgd(Strategy):
     config: SgdConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         **PAPER_PRESETS,
-        "challenge": {"backbone": "resnet50.a1_in1k@64", "finetune": True},
+        "challenge": {"backbone": "resnet50.tv_in1k@64", "finetune": True},
     }
 
     def __init__(self, config: SgdConfig, context: Context) -> None:
