@@ -35,6 +35,12 @@ def test_a_submission_is_verified_and_rescored_without_its_strategy(bundle, cli,
     assert "| 1 | acil |" in (bundle.folder.parent / "README.md").read_text()
 
 
+def test_a_self_supervised_submission_is_rescored(cli):
+    cli("run", "--scenario", "digits-ssl", "--strategy", "mae", "--scenario-set", "epochs=1", *SEEDS)
+    cli("submit")
+    assert cli("verify").out.split()[-3:] == ["3", "3", "ok"]
+
+
 def rewrite(bundle, record, change, seal):
     bundle.path(record.run_id).unlink()
     change(record)

@@ -74,7 +74,7 @@ function measured(board, view) {
         card("Over the tasks", soft(`The best ${CURVES} methods, with 95% intervals. Dashed: floors and upper bounds.`), targets.curves),
         card(`${metricTitle(board, board.byClass ?? "scores")} by class and task`, soft(heatMenu, " Evaluation samples in brackets."), targets.heat),
         card("Quality against time", soft(`On the hardware chosen above. ${front}`), targets.time),
-        card("Quality against retained state", soft(`Without the frozen backbone. ${front}`), targets.bytes)),
+        card("Quality against retained state", soft(`Without the frozen backbone; rows that retain nothing are left out. ${front}`), targets.bytes)),
       support(board),
     ],
   };
