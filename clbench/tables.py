@@ -19,6 +19,11 @@ def title(metric: str, label: str | None = None) -> str:
     return words if label is None else f"{words}, {label}"
 
 
+def score(value: float, fraction: bool) -> str:
+    """A share in per cent, or a loss as it is."""
+    return f"{100 * value:.2f}" if fraction else f"{value:.4f}"
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Never shortens a cell. Columns of numbers are aligned on the right."""
     body = [[_printable(cell) for cell in row] for row in rows]

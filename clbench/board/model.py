@@ -91,6 +91,11 @@ class Board:
     def scenario(self) -> ScenarioInfo:
         return self.rows[0].first.scenario
 
+    @property
+    def settings(self) -> list[str]:
+        """Those of the scenario that are set."""
+        return settings({key: value for key, value in self.scenario.config.items() if value is not None})
+
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """An example of each metric, by its name."""
@@ -101,7 +106,7 @@ class Board:
         finals = self.rows[0].first.final
         return next((name for name in HEADLINES if name in finals), next(iter(finals), ""))
 
-    def arrange(self) -> None:
+    def rank(self) -> None:
         """Of a metric that is no share it is not known whether more is better, so it ranks nothing."""
         scores = {row.id: score for row in self.rows if (score := row.final(self.headline))}
         self.rows.sort(key=lambda row: (-scores[row.id].mean if row.id in scores else float("inf"), row.id))
@@ -116,6 +121,7 @@ class Board:
         for row, rank in zip(ranked, rank_ranges([scores[row.id] for row in ranked]), strict=True):
             row.rank = rank
 
+    def name_variants(self) -> None:
         values: dict[tuple[str, str], set[str]] = defaultdict(set)
         described = [(row, _description(row.first)) for row in self.rows]
         for row, description in described:
@@ -174,5 +180,6 @@ def boards(records: Iterable[Record]) -> list[Board]:
         key = row.first.board_id
         found.setdefault(key, Board(key, [])).rows.append(row)
     for board in found.values():
-        board.arrange()
+        board.rank()
+        board.name_variants()
     return sorted(found.values(), key=lambda board: (board.scenario.name, -len(board.rows), board.id))

@@ -69,7 +69,7 @@ def _board(board: Board, public: Set[str]) -> dict[str, Any]:
         "name": scenario.name,
         "plugin": scenario.plugin,
         "version": scenario.version,
-        "settings": settings({key: value for key, value in scenario.config.items() if value is not None}),
+        "settings": board.settings,
         "fingerprint": scenario.fingerprint[:12],
         "tasks": scenario.tasks,
         "samples": sum(scenario.samples),

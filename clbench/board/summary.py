@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from clbench.board.model import Board, settings
+from clbench.board.model import Board
 from clbench.board.statistics import Estimate
 from clbench.progress import duration
-from clbench.tables import markdown, markdown_text, title
+from clbench.tables import markdown, markdown_text, score, title
 
 
 def shown(estimate: Estimate | None, fraction: bool) -> str:
     if estimate is None:
         return ""
     numbers = (value for value in (estimate.mean, estimate.margin) if value is not None)
-    return " ± ".join(f"{100 * value:.2f}" if fraction else f"{value:.4f}" for value in numbers)
+    return " ± ".join(score(value, fraction) for value in numbers)
 
 
 def table(board: Board) -> tuple[list[str], list[list[object]]]:
@@ -47,7 +47,7 @@ def table(board: Board) -> tuple[list[str], list[list[object]]]:
 
 def caption(board: Board) -> str:
     scenario = board.scenario
-    given = " ".join(settings({key: value for key, value in scenario.config.items() if value is not None}))
+    given = " ".join(board.settings)
     return f"{scenario.name}, version {scenario.version}, {given}, data {scenario.fingerprint[:8]}"
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clbench.cli import options
-from clbench.tables import print_table, title
+from clbench.tables import print_table, score, title
 
 SUBMITTED = Path("leaderboards")
 Submitted = Annotated[Path, typer.Option("--leaderboards", metavar="DIR", help="The submitted results.")]
@@ -47,7 +47,8 @@ def compare(
         (
             [
                 title(d.name, d.label),
-                *(f"{100 * mean:.2f}" if d.fraction else f"{mean:.4f}" for mean in (d.first, d.second)),
+                score(d.first, d.fraction),
+                score(d.second, d.fraction),
                 shown(d.paired, d.fraction),
                 None if d.paired.p_value is None else f"{d.paired.p_value:.3f}",
                 d.support,

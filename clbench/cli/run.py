@@ -12,7 +12,7 @@ import typer
 from clbench.cli import options
 from clbench.cli.data import offer_downloads
 from clbench.errors import DataMissing
-from clbench.tables import print_table, title
+from clbench.tables import print_table, score, title
 
 if TYPE_CHECKING:
     from clbench.records import Record
@@ -94,9 +94,7 @@ def _print_report(record: "Record") -> None:
     rows: dict[tuple[str, str | None], dict[int, str]] = {}
     support = {}
     for m in record.metrics:
-        rows.setdefault((m.name, m.label), {})[m.task] = (
-            f"{100 * m.value:.2f}" if m.fraction else f"{m.value:.4f}"
-        )
+        rows.setdefault((m.name, m.label), {})[m.task] = score(m.value, m.fraction)
         support[m.name, m.label] = m.support
     many = {name for name, count in Counter(name for name, _ in rows).items() if count > MOST_CLASSES}
     first = record.metrics[0].name  # its rows go by their class alone
