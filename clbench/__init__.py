@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from clbench.api import results as results
+    from clbench.api import run as run
+    from clbench.api import sweep as sweep
     from clbench.archives import files_below as files_below
     from clbench.archives import is_litter as is_litter
     from clbench.archives import members as members
@@ -28,7 +31,6 @@ if TYPE_CHECKING:
     from clbench.records import Metric as Metric
     from clbench.records import Predictions as Predictions
     from clbench.records import Record as Record
-    from clbench.runner import run as run
     from clbench.scenario import Scenario as Scenario
     from clbench.scenario import ScenarioConfig as ScenarioConfig
     from clbench.scenario import Stream as Stream
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from clbench.selfsupervised import SelfSupervisedConfig as SelfSupervisedConfig
     from clbench.selfsupervised import probed_stream as probed_stream
     from clbench.settings import Settings as Settings
+    from clbench.source import source_fingerprint as source_fingerprint
     from clbench.specs import Reported as Reported
     from clbench.specs import ScenarioSpec as ScenarioSpec
     from clbench.specs import StrategySpec as StrategySpec
@@ -49,8 +52,10 @@ if TYPE_CHECKING:
     from clbench.strategy import SharedStart as SharedStart
     from clbench.strategy import Strategy as Strategy
     from clbench.strategy import Task as Task
+    from clbench.sweeps.definition import Slurm as Slurm
 else:
     _EXPORTS = {
+        "api": ["results", "run", "sweep"],
         "archives": ["files_below", "is_litter", "members"],
         "blobs": ["Blob"],
         "classification": ["Classification", "Sample", "labelled_stream", "natural"],
@@ -62,14 +67,15 @@ else:
         "pixels": ["Colours"],
         "progress": ["some"],
         "records": ["Metric", "Predictions", "Record"],
-        "runner": ["run"],
         "scenario": ["Scenario", "ScenarioConfig", "Stream"],
         "selfsupervised": ["Patch", "SelfSupervised", "SelfSupervisedConfig", "probed_stream"],
         "settings": ["Settings"],
+        "source": ["source_fingerprint"],
         "specs": ["Reported", "ScenarioSpec", "StrategySpec", "hookimpl"],
         "state": ["Stateful"],
         "storage": ["data_dir"],
         "strategy": ["Batch", "Context", "FeatureConfig", "SharedStart", "Strategy", "Task"],
+        "sweeps.definition": ["Slurm"],
     }
     _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
     __all__ = sorted(_MODULES)

@@ -83,11 +83,15 @@ def _mark(path: Path) -> list[Any]:
     return [str(path.absolute()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
 
-def in_parallel(title: str, work: Callable[[A], B], files: Sequence[A]) -> Iterator[B]:
-    """`map` on all the cores this process may use. Hashing and Pillow release the GIL."""
+def cores() -> int:
+    """Those that this process may use."""
     process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    with ThreadPoolExecutor(cores) as pool, bar(title, len(files), "file") as progress:
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+def in_parallel(title: str, work: Callable[[A], B], files: Sequence[A]) -> Iterator[B]:
+    """`map` on all cores. Hashing and Pillow release the GIL."""
+    with ThreadPoolExecutor(cores()) as pool, bar(title, len(files), "file") as progress:
         for result in pool.map(work, files):
             yield result
             progress.update()

@@ -74,13 +74,17 @@ class Checkpoints:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """The first Ctrl-C or SIGTERM stops at the next checkpoint, and the second at once."""
+        """Ctrl-C or SIGTERM stops at the next checkpoint, and a second Ctrl-C at once.
+
+        Schedulers send SIGTERM more than once, and SIGKILL when their patience ends.
+        """
 
         def stop(number: int, frame: FrameType | None) -> None:
-            if self.stopping:
+            if not self.stopping:
+                self.stopping = True
+                os.write(2, b"\nStopping at the next checkpoint. Ctrl-C again stops at once.\n")
+            elif number == signal.SIGINT:
                 raise KeyboardInterrupt
-            self.stopping = True
-            os.write(2, b"\nStopping at the next checkpoint. Interrupt again to stop at once.\n")
 
         in_main = threading.current_thread() is threading.main_thread()
         before = {n: signal.signal(n, stop) for n in (signal.SIGINT, signal.SIGTERM) if in_main}

@@ -1,15 +1,16 @@
 """Turns the names, files, presets and settings that a user gives into validated objects."""
 
-import tomllib
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from clbench import registry
-from clbench.errors import UserError
-from clbench.scenario import Scenario
-from clbench.settings import validate
+from clbench.progress import note
+from clbench.scenario import Scenario, Stream
+from clbench.settings import read_toml, validate
 from clbench.specs import ScenarioSpec
 
 
@@ -18,6 +19,20 @@ class ChosenScenario:
     name: str
     spec: ScenarioSpec
     scenario: Scenario
+    selecting: bool = False
+    """Whether a part of the training data stands in for the scored split."""
+
+    @cached_property
+    def listed(self) -> tuple[Stream, float]:
+        """The stream, and the seconds that listing and fingerprinting it took."""
+        start = time.perf_counter()
+        stream = self.scenario.stream()
+        for message in stream.notes:
+            note(message)
+        if self.selecting:
+            stream = self.scenario.for_selection(stream)
+        stream.fingerprint  # noqa: B018
+        return stream, time.perf_counter() - start
 
 
 def choose_scenario(
@@ -25,36 +40,29 @@ def choose_scenario(
     data: str | Path | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    selecting: bool = False,
 ) -> ChosenScenario:
     """`name` is a registered scenario or a TOML file. Settings override the preset, and that the file."""
     folder = Path(data).expanduser() if data else None
     file = Path(name).expanduser()
     if file.suffix.lower() == ".toml":
-        values = _read_toml(file)
+        values = read_toml(file)
         name = str(values.pop("name", file.stem))
         spec = registry.installed().file_scenario(str(values.pop("kind", "classification")))
         folder = folder or file.parent
     else:
         values, name = {}, str(name)
         spec = registry.installed().scenario(name)
-    scenario = registry.load(spec, Scenario)  # type: ignore[type-abstract]
+    scenario, code = registry.load(spec, Scenario)  # type: ignore[type-abstract]
+    # The built-in boards outlive releases: `clbench verify` holds their code to the submitted scores.
+    if not spec.target.startswith("clbench_scenarios."):
+        spec = replace(spec, version=f"{spec.version}+{code}")
     values |= {**scenario.presets.get(preset or "", {}), **(settings or {})}
-    return ChosenScenario(name, spec, scenario(validate(scenario.Config, values, spec.name), folder))
+    config = validate(scenario.Config, values, spec.name)
+    return ChosenScenario(name, spec, scenario(config, folder), selecting)
 
 
 def scenario_name(name: str) -> str:
     """What the results call a scenario that is given as on the command line."""
     file = Path(name).expanduser()
-    return str(_read_toml(file).get("name", file.stem)) if file.suffix.lower() == ".toml" else name
-
-
-def _read_toml(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise UserError(f"Cannot read the scenario file {file}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise UserError(
-            f"{file} is not valid TOML: {error}. Correct it and save it as UTF-8; "
-            "a path with backslashes goes in single quotes."
-        ) from error
+    return str(read_toml(file).get("name", file.stem)) if file.suffix.lower() == ".toml" else name

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from clbench.errors import UserError
 from clbench.inputs import Inputs
 from clbench.progress import some
 from clbench.records import Metric, Predictions
-from clbench.scenario import Ask, Scenario, Stream
+from clbench.scenario import HELD_OUT_ONE_IN, Ask, Scenario, Stream
 
 
 class Sample(NamedTuple):
@@ -64,6 +65,21 @@ def labelled_stream(
 
 class Classification(Scenario):
     """Scores all of the one held-out split after every task."""
+
+    def for_selection(self, stream: Stream) -> Stream:
+        """The last fifth of each class in each task. A random fifth would share scenes with the rest."""
+        held = np.zeros(len(stream.labels), bool)
+        for rows in stream.tasks.values():
+            for label in np.unique(stream.labels[rows]):
+                members = rows[stream.labels[rows] == label]
+                held[members[len(members) - len(members) // HELD_OUT_ONE_IN :]] = True
+        if not held.any():
+            raise UserError(
+                f"Selection needs a task with {HELD_OUT_ONE_IN} samples of one class. Sweep without it."
+            )
+        (split,) = stream.held_out
+        tasks = {name: rows[~held[rows]] for name, rows in stream.tasks.items()}
+        return replace(stream, tasks=tasks, held_out={split: np.flatnonzero(held)})
 
     def predict(self, stream: Stream, ask: Ask) -> Predictions:
         (rows,) = stream.held_out.values()

@@ -13,12 +13,13 @@ from torch import Tensor
 
 from clbench import registry
 from clbench.choices import ChosenScenario
+from clbench.errors import described
 from clbench.job import Job
 from clbench.loop import Loop, Questions
 from clbench.meters import Meters
 from clbench.randomness import exact_kernels, seeded
 from clbench.records import Predictions
-from clbench.specs import ScenarioSpec, StrategySpec
+from clbench.specs import ScenarioSpec
 from clbench.state import retained_bytes, tensors
 from clbench.strategy import Strategy, Task
 from clbench.trial import AWKWARD, USUAL, Counts, Trial
@@ -44,14 +45,15 @@ class LastEvaluationOnly(OwnLoop):
 
 
 class Candidate:
-    def __init__(self, spec: StrategySpec, settings: Mapping[str, Any] | None, device: str) -> None:
-        self.spec, self.settings, self.device = spec, settings, device
+    def __init__(self, given: str | type[Strategy], settings: Mapping[str, Any] | None, device: str) -> None:
+        self.given, self.settings, self.device = given, settings, device
+        self.spec = registry.installed().strategy(given)
         self.usual = self.job(USUAL)
 
     def job(self, counts: Counts) -> Job:
         scenario = Trial(counts, self.spec.kind == "classification")
         chosen = ChosenScenario("check", ScenarioSpec("check", "1", "", kind=self.spec.kind), scenario)
-        return Job(chosen, self.spec, settings=self.settings, device=self.device)
+        return Job(chosen, self.given, settings=self.settings, device=self.device)
 
     def run(
         self,
@@ -187,17 +189,7 @@ def findings(
     time_limit: float = 120,
 ) -> dict[str, str | None]:
     """For each property, what is wrong, or None."""
-    if isinstance(strategy, str):
-        spec = registry.installed().strategy(strategy)
-    else:
-        target, embeds = (
-            f"{strategy.__module__}:{strategy.__qualname__}",
-            strategy.classify is Strategy.classify,
-        )
-        spec = StrategySpec(
-            strategy.__name__, "", target, kind="self-supervised" if embeds else "classification"
-        )
-    candidate = Candidate(spec, settings, device)
+    candidate = Candidate(strategy, settings, device)
     found: dict[str, str | None] = {}
     for test in PROPERTIES:
         name = test.__name__.replace("_", " ")
@@ -210,7 +202,7 @@ def findings(
         except Fault as fault:
             found[name] = str(fault)
         except Exception as error:
-            found[name] = f"{type(error).__name__}: {error}"
+            found[name] = described(error)
     return found
 
 
@@ -222,7 +214,7 @@ def check(
 ) -> None:
     """For a plugin's own tests: raises AssertionError unless the strategy has every property.
 
-    `strategy` is a registered name, or a class at the top level of its module.
+    `strategy` is a registered name, `file.py:Class`, or a class at the top level of its module.
     """
     found = findings(strategy, settings, device, time_limit)
     if faults := [f"{name}: {fault}" for name, fault in found.items() if fault]:

@@ -5,17 +5,21 @@ a new one is renamed over it, and an open notebook blocks no run.
 """
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 
 from clbench.errors import UserError
 from clbench.records import Record
-from clbench.results import Results
 from clbench.storage import atomic, locked
+from clbench.store import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
     "run_id": ("VARCHAR", lambda r: r.run_id),
@@ -95,12 +99,23 @@ def rebuild(results: Results) -> None:
 
 
 def query(records: Iterable[Record], sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
-    """Column names and rows. The query sees a copy in memory, so it cannot damage anything."""
+    """Column names and rows."""
+    with _answered(records, sql) as answer:
+        return [column[0] for column in answer.description], answer.fetchall()
+
+
+def frame(records: Iterable[Record], sql: str) -> "pd.DataFrame":
+    with _answered(records, sql) as answer:
+        return answer.df()
+
+
+@contextmanager
+def _answered(records: Iterable[Record], sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    """The query sees a copy in memory, so it cannot damage anything."""
     with duckdb.connect() as connection:
         _fill(connection, records)
         try:
-            answer = connection.execute(sql)
-            return [column[0] for column in answer.description], answer.fetchall()
+            yield connection.execute(sql)
         except duckdb.Error as error:
             raise UserError(
                 f"The query failed. {error}\nThe tables are runs and metrics; "

@@ -4,6 +4,7 @@ import json
 import time
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -61,8 +62,8 @@ class Extractor:
         if missing := [start for start, path in shards.items() if not path.exists()]:
             self.left = sum(len(self.images[start : start + SHARD]) for start in missing)
             with bar("Features", self.left, "image") as self.progress:
-                for start in missing:
-                    cached(shards[start], partial(self._write_shard, start, plan))
+                for wait, start in product((False, True), missing):  # concurrent runs share the shards
+                    cached(shards[start], partial(self._write_shard, start, plan), wait)
         else:
             note(f"Using the cached features of {self.backbone.name}.")
 

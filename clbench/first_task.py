@@ -20,7 +20,8 @@ def share_first_task(
 ) -> None:
     """Leaves the network trained, by `train` or from the cache."""
     # The stored time, and the rounding, belong to one kind of machine.
-    machine = [job.device.type, device_name(job.device), str(torch.__version__)]
+    threads = torch.get_num_threads() if job.device.type == "cpu" else None
+    machine = [job.device.type, device_name(job.device), threads, str(torch.__version__)]
     path = (
         cache_dir()
         / "first-tasks"

@@ -1,6 +1,5 @@
 """A scenario, a strategy and their settings: everything that the seeds of one command share."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +13,8 @@ from clbench import registry
 from clbench.choices import ChosenScenario
 from clbench.errors import UserError, unknown
 from clbench.hardware import choose_device, require_memory
-from clbench.progress import note
 from clbench.records import BackboneInfo, ScenarioInfo, run_id
 from clbench.settings import validate
-from clbench.specs import StrategySpec
 from clbench.strategy import FeatureConfig, Strategy
 
 if TYPE_CHECKING:
@@ -40,13 +37,13 @@ class Job:
     def __init__(
         self,
         chosen: ChosenScenario,
-        strategy: str | StrategySpec,
+        strategy: str | type[Strategy],
         preset: str | None = None,
         settings: Mapping[str, Any] | None = None,
         device: str = "auto",
     ) -> None:
         self.chosen, self.scenario, self.preset = chosen, chosen.scenario, preset
-        self.spec = registry.installed().strategy(strategy) if isinstance(strategy, str) else strategy
+        self.spec = registry.installed().strategy(strategy)
         strategy = self.spec.name
         if self.spec.kind != chosen.spec.kind:
             fitting = [s.name for s in registry.installed().strategies.values() if s.kind == chosen.spec.kind]
@@ -54,7 +51,7 @@ class Job:
                 f"{strategy} is a {self.spec.kind} strategy, but {chosen.name} is a {chosen.spec.kind} "
                 f"scenario. These fit it: {', '.join(fitting) or 'none that is installed'}."
             )
-        self.strategy = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
+        self.strategy, self.code = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
         presets = {*self.strategy.presets, *self.scenario.presets}
         if preset and preset not in presets:
             raise unknown("preset", preset, presets)
@@ -64,13 +61,7 @@ class Job:
         self.config = validate(self.strategy.Config, defaults | values, strategy)
         self.device = choose_device(device)
 
-        start = time.perf_counter()
-        self.stream = self.scenario.stream()
-        self.data_fingerprint = self.stream.fingerprint
-        self._listing_seconds = time.perf_counter() - start
-        for message in self.stream.notes:
-            note(message)
-
+        self.stream, self._listing_seconds = chosen.listed
         self.backbone: Backbone | None = None
         if isinstance(self.config, FeatureConfig):
             if not self.stream.inputs.are_images:
@@ -98,7 +89,7 @@ class Job:
             version=self.chosen.spec.version,
             kind=self.chosen.spec.kind,
             config=self.scenario.config.model_dump(mode="json"),
-            fingerprint=self.data_fingerprint,
+            fingerprint=self.stream.fingerprint,
             classes=list(self.stream.classes),
             tasks=list(self.stream.tasks),
             samples=[len(rows) for rows in self.stream.tasks.values()],
@@ -117,8 +108,17 @@ class Job:
             {"backbone": self.backbone.name} if self.backbone else {}
         )
 
+    @property
+    def version(self) -> str:
+        if not self.code:
+            raise UserError(
+                f"{self.spec.name} is defined in a notebook or the main script, where clbench cannot tell "
+                f"when it changes. Move it to a file, and give the strategy as 'method.py:{self.spec.name}'."
+            )
+        return f"{self.spec.version}+{self.code}"
+
     def run_id(self, seed: int) -> str:
-        return run_id(self.input_identity, [self.spec.name, self.spec.version, self.settings], seed)
+        return run_id(self.input_identity, [self.spec.name, self.version, self.settings], seed)
 
     @cached_property
     def prepared(self) -> Prepared:

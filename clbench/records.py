@@ -10,6 +10,9 @@ from clbench.storage import fingerprint
 
 FORMAT = 1
 
+HEADLINES = ("final_accuracy", "amca", "micro_map")
+"""Runs are ranked and selected by the first of these metrics that they have."""
+
 Predictions = dict[str, NDArray[Any]]
 
 
@@ -149,9 +152,28 @@ class Record(BaseModel):
         last = len(self.scenario.tasks)
         return {m.name: m.value for m in self.metrics if m.task == last and m.label is None}
 
+    @property
+    def headline(self) -> str:
+        return next((name for name in HEADLINES if name in self.final), next(iter(self.final), ""))
+
+    def summary(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return {
+            "run_id": self.run_id,
+            "scenario": self.scenario.name,
+            "strategy": self.strategy.name,
+            "seed": self.seed,
+            "label": self.label,
+            "config": self.strategy.config,
+            "metrics": self.final,
+            "seconds": self.seconds.model_dump(),
+            "device": self.environment.device,
+            "features_cached": self.backbone and self.backbone.cached,
+        }
+
 
 class Failure(BaseModel):
-    """A run in which training or evaluation raised an error."""
+    """A run that raised an error, or whose process was killed during a sweep."""
 
     format: int = FORMAT
     run_id: str

@@ -1,15 +1,14 @@
 """Runs one seed of a job and records it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clbench import database
 from clbench.checkpoints import Checkpoints
-from clbench.choices import choose_scenario
-from clbench.errors import UserError
+from clbench.errors import UserError, described
 from clbench.hardware import environment
 from clbench.job import Job
 from clbench.loop import Loop
@@ -17,34 +16,15 @@ from clbench.meters import Meters
 from clbench.progress import note
 from clbench.randomness import exact_kernels, seeded
 from clbench.records import Failure, Record, Resources, Seconds, StrategyInfo
-from clbench.results import Results
 from clbench.seeds import derive
 from clbench.state import retained_bytes
-from clbench.storage import locked, remove, results_dir
+from clbench.storage import locked, remove
+from clbench.store import Results
 
 
 class Outcome(NamedTuple):
     record: Record
     reused: bool
-
-
-def run(
-    scenario: str | Path,
-    strategy: str,
-    *,
-    seed: int = 0,
-    data: str | Path | None = None,
-    preset: str | None = None,
-    settings: Mapping[str, Any] | None = None,
-    scenario_settings: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    results: str | Path | None = None,
-    label: str | None = None,
-    force: bool = False,
-) -> Record:
-    """What `clbench run` does, for one seed."""
-    job = Job(choose_scenario(scenario, data, preset, scenario_settings), strategy, preset, settings, device)
-    return run_job(job, seed, Results(results_dir(results)), label, force).record
 
 
 def run_job(job: Job, seed: int, results: Results, label: str | None = None, force: bool = False) -> Outcome:
@@ -76,7 +56,6 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
         with suppress(UserError):  # a full disk must not hide the first error
             results.put_failure(
                 Failure(
@@ -84,7 +63,7 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
                     scenario=job.chosen.name,
                     strategy=job.spec.name,
                     seed=seed,
-                    error=cause,
+                    error=described(error),
                 )
             )
         raise
@@ -119,7 +98,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         scenario=job.scenario_info,
         strategy=StrategyInfo(
             name=job.spec.name,
-            version=job.spec.version,
+            version=job.version,
             config=job.settings,
             precision=strategy.precision,
             role=job.spec.role,

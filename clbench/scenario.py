@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from clbench.download import Download
+from clbench.errors import UserError
 from clbench.inputs import Inputs
 from clbench.records import Metric, Predictions
 from clbench.seeds import derive
@@ -19,6 +20,9 @@ from clbench.settings import Settings
 from clbench.storage import fingerprint
 
 Rows = NDArray[np.int64]
+
+HELD_OUT_ONE_IN = 5
+"""The part of the training data on which settings are selected."""
 
 
 class Ask(Protocol):
@@ -94,6 +98,10 @@ class Scenario(ABC):
     @abstractmethod
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
         """Every metric, from nothing but the labels and each task's predictions."""
+
+    def for_selection(self, stream: Stream) -> Stream:
+        """The stream with a part of its training data in place of the scored rows, for choosing settings."""
+        raise UserError(f"{type(self).__name__} cannot hold out training data. Implement its for_selection.")
 
     def downloads(self) -> list[Download]:
         """What is still missing and can be downloaded."""

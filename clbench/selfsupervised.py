@@ -1,6 +1,7 @@
 """Self-supervised task sequences, scored by a labelled probe."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from clbench.errors import UserError
 from clbench.inputs import Inputs
 from clbench.progress import some
 from clbench.records import Metric, Predictions
-from clbench.scenario import Ask, Scenario, ScenarioConfig, Stream
+from clbench.scenario import HELD_OUT_ONE_IN, Ask, Scenario, ScenarioConfig, Stream
 
 NEIGHBOURS = 10
 
@@ -84,6 +85,16 @@ class SelfSupervised(Scenario):
         "paper": {},
         "tiny": {"epochs": 40, "batch_size": 64},
     }
+
+    def for_selection(self, stream: Stream) -> Stream:
+        """Every fifth of the probe's training samples stands in for its test samples."""
+        rows = stream.held_out["probe-train"]
+        train, test = np.setdiff1d(rows, rows[::HELD_OUT_ONE_IN]), rows[::HELD_OUT_ONE_IN]
+        if len(train) <= NEIGHBOURS or not stream.labels[test].any():
+            raise UserError(
+                "The probe has too few labelled training samples for selection. Sweep without it."
+            )
+        return replace(stream, held_out={"probe-train": train, "probe-test": test})
 
     def predict(self, stream: Stream, ask: Ask) -> Predictions:
         train, test = (ask("embed", stream.held_out[split]) for split in ("probe-train", "probe-test"))

@@ -1,6 +1,8 @@
 """Validated settings of scenarios and strategies."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -19,7 +21,7 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def validate(config: type[S], values: Mapping[str, Any], owner: str) -> S:
+def validate(config: type[S], values: Mapping[str, Any], owner: str, remedy: str | None = None) -> S:
     try:
         return config.model_validate(values)
     except ValidationError as error:
@@ -30,5 +32,17 @@ def validate(config: type[S], values: Mapping[str, Any], owner: str) -> S:
         cause = f"{key} is not set" if fault["type"] == "missing" else f"{key}={fault['input']!r}"
         raise UserError(
             f"Bad {owner} setting: {cause + ': ' if key else ''}{fault['msg']}. "
-            f"`clbench list {owner}` describes the settings."
+            + (remedy or f"`clbench list {owner}` describes the settings.")
         ) from None
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise UserError(
+            f"{file} is not valid TOML: {error}. Correct it and save it as UTF-8; "
+            "a path with backslashes goes in single quotes."
+        ) from error

@@ -16,7 +16,7 @@ hookimpl = pluggy.HookimplMarker("clbench")
 class Spec:
     name: str
     version: str
-    """Part of the run id. Change it whenever the same settings would give other results."""
+    """Part of the run id, as the plugin's code is. Change it when something else changes its results."""
     target: str
     """`module:Class`, imported only when it is used."""
     summary: str = ""

@@ -50,18 +50,22 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Keep other clbench processes from working on `path`. The lock ends with the process."""
+def locked(path: Path, wait: bool = True) -> Iterator[bool]:
+    """Keep other clbench processes from working on `path`. The lock ends with the process.
+
+    Without `wait`, it yields False if another process has it.
+    """
     file = path.parent / ".locks" / f"{path.name}.lock"
     lock = FileLock(file)
     with writing(file):
         try:
-            lock.acquire(timeout=2)
+            lock.acquire(timeout=2 if wait else 0)
         except Timeout:
-            note(f"Waiting for another clbench process that is working on {path}.")
-            lock.acquire()
+            if wait:
+                note(f"Waiting for another clbench process that is working on {path}.")
+                lock.acquire()
     try:
-        yield
+        yield lock.is_locked
     finally:
         lock.release()
 
@@ -94,11 +98,11 @@ def atomic(path: Path) -> Iterator[Path]:
             part.unlink(missing_ok=True)
 
 
-def cached(path: Path, write: Callable[[Path], object]) -> Path:
-    """Return `path`, having `write` make it unless an earlier or concurrent process did."""
+def cached(path: Path, write: Callable[[Path], object], wait: bool = True) -> Path:
+    """Return `path`, having `write` make it unless an earlier or concurrent process did, or is doing so."""
     if not path.exists():
-        with locked(path):
-            if not path.exists():
+        with locked(path, wait) as ours:
+            if ours and not path.exists():
                 with atomic(path) as part:
                     write(part)
     return path

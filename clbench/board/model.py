@@ -13,15 +13,9 @@ from typing import Any
 from clbench import database
 from clbench.board.statistics import Estimate, rank_ranges
 from clbench.records import Metric, Record, ScenarioInfo
-from clbench.results import Results
+from clbench.store import Results
 
 LEAST_SEEDS = 3
-# The metric that a board is ranked by, the one that is plotted over the tasks, and those shown beside it.
-HEADLINES = {
-    "final_accuracy": ("seen_accuracy", ["average_accuracy", "forgetting"]),
-    "amca": ("mean_class_accuracy", ["mean_class_accuracy"]),
-    "micro_map": ("micro_map", ["macro_map", "reconstruction_forgetting"]),
-}
 OVER_SEEDS = """
 SELECT row_id, task, name, metrics.label, avg(value), stddev_samp(value), count(*)
 FROM runs JOIN metrics USING (run_id) GROUP BY ALL
@@ -103,8 +97,7 @@ class Board:
 
     @cached_property
     def headline(self) -> str:
-        finals = self.rows[0].first.final
-        return next((name for name in HEADLINES if name in finals), next(iter(finals), ""))
+        return self.rows[0].first.headline
 
     def rank(self) -> None:
         """Of a metric that is no share it is not known whether more is better, so it ranks nothing."""

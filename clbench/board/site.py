@@ -9,18 +9,24 @@ from statistics import fmean
 from typing import Any
 
 from clbench import registry
-from clbench.board.model import HEADLINES, Board, Row, boards, bundles, hardware, settings
+from clbench.board.model import Board, Row, boards, bundles, hardware, settings
 from clbench.board.statistics import Estimate
 from clbench.board.verification import rescored_mark
 from clbench.errors import UserError
 from clbench.records import Record
-from clbench.results import Results
 from clbench.storage import atomic, locked
+from clbench.store import Results
 from clbench.tables import title
 
 STATIC = files("clbench.board") / "static"
 SIGNATURE = b'<meta name="generator" content="clbench">'
 CHALLENGE_PARAMETERS = 1.05 * 25_557_032  # of a ResNet-50
+# For the metric that ranks a board: the one that is plotted over the tasks, and those shown beside it.
+COMPANIONS = {
+    "final_accuracy": ("seen_accuracy", ["average_accuracy", "forgetting"]),
+    "amca": ("mean_class_accuracy", ["mean_class_accuracy"]),
+    "micro_map": ("micro_map", ["macro_map", "reconstruction_forgetting"]),
+}
 
 
 def render(local: Results, submitted: Path, site: Path) -> list[Board]:
@@ -61,7 +67,7 @@ def render(local: Results, submitted: Path, site: Path) -> list[Board]:
 
 def _board(board: Board, public: Set[str]) -> dict[str, Any]:
     scenario, examples = board.scenario, board.rows[0].first.metrics
-    curve, beside = HEADLINES.get(board.headline, (board.headline, []))
+    curve, beside = COMPANIONS.get(board.headline, (board.headline, []))
     by_class = next((m.name for m in examples if m.label is not None), None)
     support = {m.label: m.support for m in examples if m.name == by_class and m.label is not None}
     return {

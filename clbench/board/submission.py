@@ -13,8 +13,8 @@ from clbench.board.summary import readme
 from clbench.errors import UserError
 from clbench.progress import note
 from clbench.records import Record
-from clbench.results import Results
 from clbench.storage import atomic
+from clbench.store import Results
 
 
 def bundle_name(record: Record) -> str:

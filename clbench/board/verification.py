@@ -13,9 +13,9 @@ from clbench.board.submission import bundle_name, seeds_fault
 from clbench.choices import choose_scenario, scenario_name
 from clbench.errors import UserError
 from clbench.records import Record, ScenarioInfo
-from clbench.results import Results
 from clbench.scenario import Scenario, Stream
 from clbench.storage import cache_dir, cached
+from clbench.store import Results
 
 LARGEST_FILE, LARGEST_UNPACKED = 20_000_000, 500_000_000
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from clbench.cli import boards, check, data, listing, results, run
+from clbench.cli import boards, check, data, listing, plugin, results, run, sweep
 from clbench.errors import UserError
 
 app = typer.Typer(
@@ -17,12 +17,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("run")(run.run)
+app.command("sweep")(sweep.sweep)
 app.command("list")(listing.show)
 app.add_typer(data.app, name="data")
 app.command("results")(results.show)
 for command in (boards.compare, boards.leaderboard, boards.submit, boards.verify):
     app.command()(command)
 app.command("check")(check.check)
+app.command("new-plugin")(plugin.new_plugin)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

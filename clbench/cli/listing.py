@@ -22,6 +22,8 @@ def show(name: Annotated[str | None, typer.Argument(help="A scenario or strategy
     elif matches := [spec for spec in specs if spec.name == name]:
         for spec in matches:
             _describe(spec)
+    elif ".py" in name:
+        _describe(installed.strategy(name))
     else:
         raise unknown("scenario or strategy", name, {spec.name for spec in specs})
 
@@ -32,7 +34,7 @@ def _describe(spec: Spec) -> None:
     is_scenario = isinstance(spec, ScenarioSpec)
     plugin: type[clbench.Scenario | clbench.Strategy] = registry.load(
         spec, clbench.Scenario if is_scenario else clbench.Strategy
-    )
+    )[0]
     print(f"{spec.name}, version {spec.version}: {spec.summary}\n")
     print(f"Settings, for {'--scenario-set' if is_scenario else '--set'} KEY=VALUE:")
     schema = plugin.Config.model_json_schema()["properties"]

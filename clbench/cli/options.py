@@ -1,6 +1,10 @@
 """Options that several commands share."""
 
 import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +13,7 @@ import typer
 from clbench.errors import UserError
 
 if TYPE_CHECKING:
-    from clbench.results import Results
+    from clbench.store import Results
 
 Data = Annotated[
     Path | None, typer.Option("--data", metavar="DIR", help="The folder that holds the data set.")
@@ -22,6 +26,8 @@ Device = Annotated[str, typer.Option("--device", metavar="auto|cpu|cuda[:N]|mps"
 ScenarioSettings = Annotated[
     list[str] | None, typer.Option("--scenario-set", metavar="KEY=VALUE", help="A setting of the scenario.")
 ]
+Label = Annotated[str | None, typer.Option("--name", metavar="LABEL", help="A label for the results.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON per run.")]
 ResultsFolder = Annotated[
     Path | None,
     typer.Option(
@@ -30,24 +36,58 @@ ResultsFolder = Annotated[
 ]
 
 
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes the work.", file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+resumable = _stopping_cleanly()
+"""Decorates a command, which then takes SIGTERM as it takes Ctrl-C."""
+
+
 def open_results(folder: Path | None) -> "Results":
-    from clbench.results import Results
     from clbench.storage import results_dir
+    from clbench.store import Results
 
     return Results(results_dir(folder))
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     """Values stay text, for the config to interpret, except JSON lists, objects and null."""
-    settings: dict[str, Any] = {}
+    return {key: _value(key, text) for key, text in parse_pairs(pairs).items()}
+
+
+def parse_grid(pairs: list[str] | None) -> dict[str, list[Any]]:
+    """The same, with commas between a setting's values."""
+    return {
+        key: _value(key, f"[{text}]")
+        if text.startswith(("[", "{"))
+        else [_value(key, part.strip()) for part in text.split(",")]
+        for key, text in parse_pairs(pairs).items()
+    }
+
+
+def parse_pairs(pairs: list[str] | None) -> dict[str, str]:
+    settings = {}
     for pair in pairs or []:
-        key, equals, value = (part.strip() for part in pair.partition("="))
+        key, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
             raise UserError(f"The setting {pair!r} has no value. Write it as KEY=VALUE.")
         if key in settings:
-            raise UserError(f"The setting {key} is given twice. Keep one value.")
-        try:
-            settings[key] = json.loads(value) if value.startswith(("[", "{")) or value == "null" else value
-        except ValueError as error:
-            raise UserError(f"The value of {key} is not valid JSON: {error}. Correct it.") from error
+            raise UserError(f"The setting {key} is given twice. Give it once.")
+        settings[key] = text
     return settings
+
+
+def _value(key: str, text: str) -> Any:
+    try:
+        return json.loads(text) if text.startswith(("[", "{")) or text == "null" else text
+    except ValueError as error:
+        raise UserError(f"The value of {key} is not valid JSON: {error}. Correct it.") from error

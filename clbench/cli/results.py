@@ -12,7 +12,6 @@ from clbench.tables import latex, latex_text, markdown, markdown_text, print_csv
 if TYPE_CHECKING:
     from clbench.records import Record
 
-HEADLINES = ("amca", "final_accuracy", "micro_map", "macro_map")
 # Of the settings, only those are shown that tell a scenario's boards, or a strategy's rows, apart.
 OVERVIEW = """
 WITH configs AS (
@@ -73,10 +72,14 @@ def show(
 
 
 def _overview(exact: bool) -> str:
+    from clbench.records import HEADLINES
+
     value = "if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value"
     seconds = "printf('%.1f', wall_seconds) AS seconds"
     return OVERVIEW.format(
-        headlines=HEADLINES, value="value" if exact else value, seconds="wall_seconds" if exact else seconds
+        headlines=(*HEADLINES, "macro_map"),
+        value="value" if exact else value,
+        seconds="wall_seconds" if exact else seconds,
     )
 
 

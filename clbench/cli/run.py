@@ -16,14 +16,16 @@ from clbench.tables import print_table, score, title
 
 if TYPE_CHECKING:
     from clbench.records import Record
-    from clbench.runner import Outcome
 
 MOST_CLASSES = 40
 
 
+@options.resumable
 def run(
     scenario: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="`clbench list` shows the names.")],
-    strategy: Annotated[str, typer.Option(metavar="NAME", help="`clbench list` shows the names.")],
+    strategy: Annotated[
+        str, typer.Option(metavar="NAME|FILE.py:CLASS", help="`clbench list` shows the names.")
+    ],
     data: options.Data = None,
     seed: Annotated[
         list[int] | None, typer.Option(metavar="N", help="Repeat it for several runs; else 0.")
@@ -32,10 +34,10 @@ def run(
     settings: options.StrategySettings = None,
     scenario_settings: options.ScenarioSettings = None,
     device: options.Device = "auto",
-    name: Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the results.")] = None,
+    name: options.Label = None,
     results: options.ResultsFolder = None,
     force: Annotated[bool, typer.Option("--force", help="Repeat a finished run.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per run.")] = False,
+    as_json: options.Json = False,
 ) -> None:
     """Run a strategy on a scenario. The same command resumes an interrupted run."""
     from clbench.choices import choose_scenario
@@ -57,34 +59,14 @@ def run(
 
     stored = options.open_results(results)
     for one in dict.fromkeys(seed or [0]):
-        try:
-            with quiet():
-                outcome = run_job(job, one, stored, name, force)
-        except KeyboardInterrupt:
-            print("Interrupted. The same command resumes the run.", file=sys.stderr)
-            raise
+        with quiet():
+            outcome = run_job(job, one, stored, name, force)
         if as_json:
-            print(json.dumps(_summary(outcome)), flush=True)
+            print(json.dumps(outcome.record.summary() | {"reused": outcome.reused}), flush=True)
         else:
             _print_report(outcome.record)
             if (artifacts := stored.artifacts(outcome.record.run_id)).exists():
                 print(f"The trained model is in {artifacts}.")
-
-
-def _summary(outcome: "Outcome") -> dict[str, object]:
-    record = outcome.record
-    return {
-        "run_id": record.run_id,
-        "scenario": record.scenario.name,
-        "strategy": record.strategy.name,
-        "seed": record.seed,
-        "label": record.label,
-        "metrics": record.final,
-        "seconds": record.seconds.model_dump(),
-        "device": record.environment.device,
-        "features_cached": record.backbone and record.backbone.cached,
-        "reused": outcome.reused,
-    }
 
 
 def _print_report(record: "Record") -> None:

@@ -4,9 +4,6 @@ from typing import Literal
 
 from clbench import StrategySpec, hookimpl
 
-PAPER_PRESETS = {"paper": {"backbone": "torchvision:vit_l_16.IMAGENET1K_V1"}}
-"""The backbone of the AEF-OCL paper's Table I."""
-
 # Name, version, module and class, summary.
 CLASSIFIERS = [
     (

@@ -9,8 +9,8 @@ import torch
 
 import clbench
 from clbench import checkpoints
-from clbench.results import Results
 from clbench.state import retained_bytes
+from clbench.store import Results
 from support import toys
 
 RUNS = [

@@ -10,7 +10,7 @@ import torch
 
 import clbench
 from clbench.choices import choose_scenario
-from clbench.results import Results
+from clbench.store import Results
 from support import toys
 from support.tables import image_scenario, png
 

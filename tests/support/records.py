@@ -1,7 +1,7 @@
 """Records with chosen scores, cloned from one real run."""
 
 import clbench
-from clbench.results import Results
+from clbench.store import Results
 
 
 def template(results):

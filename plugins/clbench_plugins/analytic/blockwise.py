@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from clbench import Batch, Context, FeatureConfig, Strategy, Task
-from clbench_plugins import PAPER_PRESETS
 from clbench_plugins.analytic.ridge import BLOCK
+from clbench_plugins.presets import PAPER_PRESETS
 
 
 class Blockwise(Strategy):

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from torch import Tensor, nn
 
 from clbench import Context, FeatureConfig, Strategy
-from clbench_plugins import PAPER_PRESETS
+from clbench_plugins.presets import PAPER_PRESETS
 
 
 class SgdConfig(FeatureConfig):

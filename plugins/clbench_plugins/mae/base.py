@@ -9,13 +9,12 @@ import torch
 from timm.layers.attention import Attention
 from torch import Tensor, nn
 
-from clbench import Batch, Context, SharedStart, Strategy, Task, has_bfloat16
+from clbench import Batch, Context, SharedStart, Strategy, Task, has_bfloat16, source_fingerprint
 from clbench_plugins.mae.config import TINY, MaeConfig
 from clbench_plugins.mae.network import Autoencoder, export
 from clbench_plugins.mae.views import Views
 
-FIRST_TASK_VERSION = 1
-"""Change it with whatever changes the result of the first task."""
+FIRST_TASK_METHODS = ("begin_task", "observe", "reconstruct", "augment", "reseed", "rate", "autocast")
 FIXED_MASKS = 251
 
 
@@ -58,14 +57,16 @@ class Mae(Strategy):
             x = self.augment(batch.x)
             loss = self.loss(x) if batch.task.index else self.reconstruct(x)[0]
         loss.backward()
-        self.step()
+        if batch.task.index:
+            self.adjust_gradients()
+        self.optimizer.step()
         self.optimizer.zero_grad()
 
     def loss(self, x: Tensor) -> Tensor:
         return self.reconstruct(x)[0]
 
-    def step(self) -> None:
-        self.optimizer.step()
+    def adjust_gradients(self) -> None:
+        """Called before each step of the optimiser, from the second task on."""
 
     def end_task(self, task: Task) -> None:
         self.optimizer.state.clear()  # like the schedule, AdamW starts afresh in each task
@@ -104,10 +105,11 @@ class Mae(Strategy):
         return self.network(self.views.whole(x), masks)[0]  # type: ignore[no-any-return]
 
     def shared_start(self) -> SharedStart | None:
-        if not type(self).__module__.startswith(f"{__package__}."):
-            return None  # a subclass from elsewhere may train the first task differently
+        overrides = any(getattr(type(self), name) is not getattr(Mae, name) for name in FIRST_TASK_METHODS)
+        if overrides or not type(self).__module__.startswith(f"{__package__}."):
+            return None  # it may train the first task differently
         settings = self.config.model_dump(include=set(MaeConfig.model_fields))
-        return SharedStart(["mae", FIRST_TASK_VERSION, settings, self.precision], self.network)
+        return SharedStart([source_fingerprint(Mae), settings, self.precision], self.network)
 
     def artifacts(self) -> dict[str, bytes]:
         return export(self.network.encoder, self.config, self.context.shape[0])

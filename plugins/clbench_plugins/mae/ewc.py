@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from clbench import Batch, Context, Task
+from clbench import Batch, Context
 from clbench_plugins.mae.base import Mae
 from clbench_plugins.mae.config import MaeConfig
 
@@ -29,7 +29,6 @@ class Ewc(Mae):
         self.weights: list[Tensor] = [weight for weight in self.network.parameters() if weight.requires_grad]
         self.fisher = [torch.zeros_like(weight) for weight in self.weights]
         self.pull = [torch.zeros_like(weight) for weight in self.weights]
-        self.consolidated = False
 
     def revisit(self, batch: Batch) -> None:
         """Near an optimum, a batch's squared gradient times its size estimates one image's."""
@@ -43,14 +42,8 @@ class Ewc(Mae):
             torch._foreach_add_(self.fisher, squares, alpha=share)
             torch._foreach_addcmul_(self.pull, squares, self.weights, share)
 
-    def end_task(self, task: Task) -> None:
-        super().end_task(task)
-        self.consolidated = True
-
     @torch.no_grad()
-    def step(self) -> None:
-        if self.consolidated:
-            gradients = [weight.grad for weight in self.weights if weight.grad is not None]
-            torch._foreach_addcmul_(gradients, self.fisher, self.weights, self.config.strength)
-            torch._foreach_add_(gradients, self.pull, alpha=-self.config.strength)
-        super().step()
+    def adjust_gradients(self) -> None:
+        gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+        torch._foreach_addcmul_(gradients, self.fisher, self.weights, self.config.strength)
+        torch._foreach_add_(gradients, self.pull, alpha=-self.config.strength)

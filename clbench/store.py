@@ -63,18 +63,27 @@ class Results:
     def put(self, record: Record) -> None:
         with atomic(self.path(record.run_id)) as part:
             part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
-        remove(self._failure_path(record.run_id))
+        self.forget_failure(record.run_id)
 
     def put_failure(self, failure: Failure) -> None:
         with atomic(self._failure_path(failure.run_id)) as part:
             part.write_text(failure.model_dump_json(indent=1), encoding="utf-8")
 
     def failures(self) -> Iterator[Failure]:
-        for path in sorted(self.folder.glob("failures/[!.]*.json")):
-            try:
-                yield Failure.model_validate_json(path.read_bytes())
-            except ValidationError:
-                self._ignore(path, "it is damaged")
+        failures = (self.failure(path.stem) for path in sorted(self.folder.glob("failures/[!.]*.json")))
+        return (failure for failure in failures if failure)
+
+    def failure(self, run_id: str) -> Failure | None:
+        try:
+            return Failure.model_validate_json((path := self._failure_path(run_id)).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            self._ignore(path, "it is damaged")
+            return None
+
+    def forget_failure(self, run_id: str) -> None:
+        remove(self._failure_path(run_id))
 
     def _failure_path(self, run_id: str) -> Path:
         return self.folder / "failures" / f"{run_id}.json"

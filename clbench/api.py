@@ -1,0 +1,124 @@
+"""clbench for notebooks and scripts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from clbench import database
+from clbench.errors import UserError
+from clbench.records import Failure, Record
+from clbench.storage import results_dir
+from clbench.store import Results
+from clbench.sweeps.definition import Slurm, define
+
+if TYPE_CHECKING:
+    from clbench.strategy import Strategy
+    from clbench.sweeps.conduct import Outcome
+
+FIRST_COLUMNS = ["run_id", "scenario", "strategy", "seed", "label"]
+
+
+def run(
+    scenario: str | Path,
+    strategy: "str | type[Strategy]",
+    *,
+    seed: int = 0,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    scenario_settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    results: str | Path | None = None,
+    label: str | None = None,
+    force: bool = False,
+) -> Record:
+    """What `clbench run` does, for one seed. `strategy` is a name, `file.py:Class` or an imported class."""
+    from clbench.choices import choose_scenario
+    from clbench.job import Job
+    from clbench.runner import run_job
+
+    job = Job(choose_scenario(scenario, data, preset, scenario_settings), strategy, preset, settings, device)
+    return run_job(job, seed, Results(results_dir(results)), label, force).record
+
+
+def sweep(
+    scenario: str | Path | None = None,
+    strategies: str | Sequence[str] = (),
+    *,
+    file: str | Path | None = None,
+    seeds: Iterable[int] | None = None,
+    data: str | Path | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    scenario_settings: Mapping[str, Any] | None = None,
+    select: bool | None = None,
+    label: str | None = None,
+    jobs: int | None = None,
+    slurm: Slurm | None = None,
+    device: str = "auto",
+    results: str | Path | None = None,
+) -> pd.DataFrame:
+    """What `clbench sweep` does. Gives a row for each run, as `results` does; a failed one has an `error`."""
+    given = {
+        "scenario": scenario and str(scenario),
+        "strategies": [strategies] if isinstance(strategies, str) else list(strategies),
+        "seeds": None if seeds is None else list(seeds),
+        "data": data and str(data),
+        "preset": preset,
+        "set": settings,
+        "grid": grid,
+        "scenario_set": scenario_settings,
+        "select": select,
+        "label": label,
+    }
+    outcomes = run_sweep(file, given, jobs, slurm, device, results)
+    finished = _frame([outcome.result for outcome in outcomes if isinstance(outcome.result, Record)])
+    failed = [
+        outcome.result.model_dump(exclude={"format"})
+        | {f"config.{key}": value for key, value in outcome.order.settings.items()}
+        for outcome in outcomes
+        if isinstance(outcome.result, Failure)
+    ]
+    frames = [finished.assign(error=None), pd.DataFrame(failed)]
+    return pd.concat([frame for frame in frames if len(frame)], ignore_index=True)
+
+
+def run_sweep(
+    file: str | Path | None,
+    given: dict[str, Any],
+    jobs: int | None,
+    slurm: Slurm | None,
+    device: str,
+    results: str | Path | None,
+) -> "list[Outcome]":
+    from clbench.sweeps.conduct import conduct
+    from clbench.sweeps.local import Local
+    from clbench.sweeps.plan import Plan
+    from clbench.sweeps.slurm import Cluster
+
+    if jobs is not None and jobs < 1:
+        raise UserError(f"{jobs} runs at a time would do nothing. Give at least 1.")
+    plan = Plan(*define(file, given), results_dir(results).absolute())
+    return conduct(plan, Cluster(slurm, jobs, device) if slurm else Local(jobs, device))
+
+
+def results(sql: str | None = None, *, results: str | Path | None = None) -> pd.DataFrame:
+    """The answer to a query on the tables `runs` and `metrics`.
+
+    Without one: the table `runs`, with a column for each final metric and, as `config.KEY`, each setting.
+    """
+    records = list(Results(results_dir(results)))
+    return database.frame(records, sql) if sql else _frame(records)
+
+
+def _frame(records: Sequence[Record]) -> pd.DataFrame:
+    runs = database.frame(records, "SELECT * FROM runs")
+    by_id = {record.run_id: record for record in records}
+    ordered = [by_id[run_id] for run_id in runs["run_id"]]
+    scores = pd.DataFrame([record.final for record in ordered])
+    configs = pd.DataFrame([record.strategy.config for record in ordered]).add_prefix("config.")
+    joined = runs[FIRST_COLUMNS].join(scores, rsuffix="_metric").join(configs)
+    return joined.join(runs.drop(columns=FIRST_COLUMNS), lsuffix="_metric")

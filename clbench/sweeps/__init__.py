@@ -1,0 +1,1 @@
+"""Many runs from one description, on this machine or through Slurm."""

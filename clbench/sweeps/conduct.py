@@ -1,0 +1,116 @@
+"""Carries out a plan: what is missing of it, the selections first, with a live summary."""
+
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from clbench import database
+from clbench.errors import UserError
+from clbench.progress import bar, duration, note
+from clbench.records import Failure, Record
+from clbench.storage import locked
+from clbench.store import Results
+from clbench.sweeps.orders import Order, Workers
+from clbench.sweeps.plan import Candidate, Plan
+from clbench.tables import score, title
+
+SHOWN_RUNS = 8
+
+
+class Outcome(NamedTuple):
+    order: Order
+    result: Record | Failure
+    reused: bool
+
+
+def conduct(plan: Plan, workers: Workers) -> list[Outcome]:
+    """The runs on the scored split, and the trials that failed."""
+    trials = _carry_out("Selection", (c.trial for contest in plan.contests for c in contest), workers)
+    winners = [order for contest in plan.contests for order in _winner(contest, trials)]
+    outcomes = list(_carry_out("Sweep", plan.orders + winners, workers).values())
+    database.rebuild(Results(plan.folder))
+    return outcomes + [trial for trial in trials.values() if isinstance(trial.result, Failure)]
+
+
+def _winner(contest: list[Candidate], trials: dict[str, Outcome]) -> list[Order]:
+    """Of equals, the first in the grid."""
+    results = [(candidate, trials[candidate.trial.run_id].result) for candidate in contest]
+    finished = [(candidate, result) for candidate, result in results if isinstance(result, Record)]
+    if not finished:
+        return []
+    record = finished[0][1]
+    if not record.headline or not _is_share(record):
+        raise UserError(f"Cannot select by {record.headline!r}: it is not known whether more is better.")
+    best, record = max(finished, key=lambda pair: pair[1].final[record.headline])
+    note(f"Selected {best.trial.title}, of {len(finished)}: {_scored(record)} on held-out training data.")
+    return best.orders
+
+
+def _is_share(record: Record) -> bool:
+    return all(metric.fraction for metric in record.metrics if metric.name == record.headline)
+
+
+def _scored(record: Record) -> str:
+    name = record.headline
+    return f"{title(name)} {score(record.final[name], _is_share(record))}" if name else "finished"
+
+
+def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str, Outcome]:
+    orders = {order.run_id: order for order in given}
+    outcomes = {key: Outcome(order, r, True) for key, order in orders.items() if (r := _finished(order))}
+    missing = [order for key, order in orders.items() if key not in outcomes]
+    if orders:
+        note(f"{stage}: {len(orders):,} runs, of which {len(outcomes):,} are already finished.")
+    if not missing:
+        return outcomes
+    for order in missing:
+        Results(order.folder).forget_failure(order.run_id)
+
+    with ExitStack() as stack:
+        progress = stack.enter_context(bar(stage, len(orders), "run", len(outcomes)))
+        lines = [
+            stack.enter_context(tqdm(bar_format="{desc}", position=1 + i, leave=False, dynamic_ncols=True))
+            for i in range(min(SHOWN_RUNS, len(missing)) if sys.stderr.isatty() else 0)
+        ]
+        try:
+            workers.submit(missing)
+            while len(outcomes) < len(orders):
+                time.sleep(workers.pause)
+                running, ended = workers.poll()
+                outcomes |= {order.run_id: _ended(order, cause) for order, cause in ended}
+                failed = sum(isinstance(outcome.result, Failure) for outcome in outcomes.values())
+                progress.set_postfix_str(f"{len(running)} running, {failed} failed", refresh=bool(lines))
+                progress.update(len(ended))
+                for i, line in enumerate(lines):
+                    line.set_description_str(_status(running[i]) if i < len(running) else "")
+        except BaseException:
+            workers.stop()
+            raise
+    return {key: outcomes[key] for key in orders}
+
+
+def _finished(order: Order) -> Record | None:
+    results = Results(order.folder)
+    if (record := results.get(order.run_id)) and order.label not in (None, record.label):
+        with locked(order.folder / order.run_id):
+            results.put(record := record.model_copy(update={"label": order.label}))
+    return record
+
+
+def _ended(order: Order, cause: str) -> Outcome:
+    results = Results(order.folder)
+    result = results.get(order.run_id) or results.failure(order.run_id) or order.fail(cause)
+    if isinstance(result, Record):
+        note(f"{order.title}, seed {order.seed}: {_scored(result)} in {duration(result.seconds.total)}")
+    else:
+        note(f"{order.title}, seed {order.seed}: FAILED. {result.error}\n  Its log is {order.log}")
+    return Outcome(order, result, False)
+
+
+def _status(order: Order) -> str:
+    lines = order.log.read_text(errors="replace").strip().splitlines() if order.log.exists() else []
+    return f"  {order.title}, seed {order.seed}: {lines[-1] if lines else 'starting'}"

@@ -1,0 +1,101 @@
+"""A sweep's runs on this machine, each in a process of its own."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from multiprocessing.process import BaseProcess
+from types import ModuleType
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from clbench.blobs import cores
+from clbench.hardware import choose_device
+from clbench.progress import note
+from clbench.storage import writing
+from clbench.sweeps.orders import Order, Poll
+
+# On the CPU, runs are forked from a process that has imported these, which saves each of them seconds.
+SLOW_IMPORTS = ("sklearn.metrics", "torch._dynamo", "timm", "avalanche.training", __name__)
+
+
+class Local:
+    pause = 0.05
+
+    def __init__(self, jobs: int | None, device: str) -> None:
+        chosen = choose_device(device)
+        spread = chosen.type == "cuda" and ":" not in device
+        devices = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if spread else [str(chosen)]
+        self.free = [devices[i % len(devices)] for i in range(jobs or len(devices))]
+        self.threads = max(1, min(cores(), torch.get_num_threads()) // len(self.free))
+        self.waiting: list[Order] = []
+        self.running: list[tuple[Order, str, BaseProcess]] = []
+        if chosen.type == "cpu" and "forkserver" in multiprocessing.get_all_start_methods():
+            multiprocessing.set_forkserver_preload([name for name in SLOW_IMPORTS if name in sys.modules])
+            self.process: type[BaseProcess] = multiprocessing.get_context("forkserver").Process
+        else:
+            self.process = multiprocessing.get_context("spawn").Process
+
+    def submit(self, orders: list[Order]) -> None:
+        self.waiting += orders
+        self._start()
+
+    def poll(self) -> Poll:
+        ended = [entry for entry in self.running if entry[2].exitcode is not None]
+        for entry in ended:
+            self.running.remove(entry)
+            self.free.append(entry[1])
+        self._start()
+        return Poll([order for order, *_ in self.running], [(o, _cause(p.exitcode)) for o, _, p in ended])
+
+    def _start(self) -> None:
+        while self.waiting and self.free:
+            order, device = self.waiting.pop(0), self.free.pop(0)
+            with writing(order.log):
+                order.log.touch()
+            process = self.process(target=_work, args=(order, device, self.threads, dict(os.environ)))
+            main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+            try:  # the new process would run the user's script again
+                process.start()
+            finally:
+                sys.modules["__main__"] = main
+            self.running.append((order, device, process))
+
+    def stop(self) -> None:
+        note("Stopping the runs at their next checkpoints.")
+        try:
+            for *_, process in self.running:
+                process.terminate()
+            for *_, process in self.running:
+                process.join()
+        finally:
+            for *_, process in self.running:
+                process.kill()
+
+
+def _cause(code: int | None) -> str:
+    if code == -9:
+        return "It was killed, probably for lack of memory. Lower --jobs, or make the run smaller."
+    return f"Its process ended with the code {code}."
+
+
+def _work(order: Order, device: str, threads: int, environment: dict[str, str]) -> None:
+    if hasattr(os, "setpgid"):
+        os.setpgid(0, 0)  # Ctrl-C is for the sweep, which passes it on once
+    os.environ.clear()
+    os.environ.update(environment)
+    with order.log.open("ab") as log:
+        for stream in (1, 2):
+            os.dup2(log.fileno(), stream)
+    threading.Thread(target=_stop_with_the_sweep, daemon=True).start()
+    torch.set_num_threads(threads)
+    with threadpool_limits(threads):
+        order.carry_out(device)
+
+
+def _stop_with_the_sweep() -> None:
+    if sweep := multiprocessing.parent_process():
+        sweep.join()
+        os.kill(os.getpid(), signal.SIGTERM)

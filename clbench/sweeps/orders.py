@@ -1,0 +1,79 @@
+"""One run of a sweep, in a form that another process can carry out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from clbench.choices import ChosenScenario, choose_scenario
+from clbench.errors import UserError, described
+from clbench.job import Job
+from clbench.records import Failure
+from clbench.runner import run_job
+from clbench.store import Results
+
+
+class Setting(NamedTuple):
+    """A scenario as the user gave it."""
+
+    name: str
+    data: str | None
+    preset: str | None
+    settings: dict[str, Any]
+    selecting: bool
+
+    def choose(self) -> ChosenScenario:
+        return choose_scenario(*self)
+
+
+@dataclass(frozen=True)
+class Order:
+    run_id: str
+    title: str
+    scenario: Setting
+    strategy: str
+    settings: dict[str, Any]
+    seed: int
+    label: str | None
+    folder: Path
+    names: tuple[str, str]
+    """Of the scenario and the strategy, in the results."""
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "logs" / f"{self.run_id}.log"
+
+    def carry_out(self, device: str) -> None:
+        try:
+            job = Job(self.scenario.choose(), self.strategy, self.scenario.preset, self.settings, device)
+            if job.run_id(self.seed) != self.run_id:
+                raise UserError("Its code, data or weights changed after the sweep began. Start it again.")
+            run_job(job, self.seed, Results(self.folder), self.label)
+        except Exception as error:
+            self.fail(described(error))
+            raise
+
+    def fail(self, error: str) -> Failure:
+        scenario, strategy = self.names
+        failure = Failure(
+            run_id=self.run_id, scenario=scenario, strategy=strategy, seed=self.seed, error=error
+        )
+        Results(self.folder).put_failure(failure)
+        return failure
+
+
+class Poll(NamedTuple):
+    running: list[Order]
+    ended: list[tuple[Order, str]]
+    """Since the last poll, each with the cause to give if it left neither a record nor a failure."""
+
+
+class Workers(Protocol):
+    pause: float
+    """Seconds between polls."""
+
+    def submit(self, orders: list[Order]) -> None: ...
+
+    def poll(self) -> Poll: ...
+
+    def stop(self) -> None:
+        """The sweep was interrupted."""
