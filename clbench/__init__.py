@@ -15,12 +15,14 @@ if TYPE_CHECKING:
     from clbench.classification import Sample as Sample
     from clbench.classification import labelled_stream as labelled_stream
     from clbench.classification import natural as natural
+    from clbench.compilation import Compiler as Compiler
     from clbench.conformance import check as check
     from clbench.download import Download as Download
     from clbench.errors import DataMissing as DataMissing
     from clbench.errors import UserError as UserError
     from clbench.hardware import has_bfloat16 as has_bfloat16
     from clbench.hardware import require_memory as require_memory
+    from clbench.inference import choose_attention as choose_attention
     from clbench.inputs import Array as Array
     from clbench.inputs import Images as Images
     from clbench.inputs import Inputs as Inputs
@@ -59,10 +61,12 @@ else:
         "archives": ["files_below", "is_litter", "members"],
         "blobs": ["Blob"],
         "classification": ["Classification", "Sample", "labelled_stream", "natural"],
+        "compilation": ["Compiler"],
         "conformance": ["check"],
         "download": ["Download"],
         "errors": ["DataMissing", "UserError"],
         "hardware": ["has_bfloat16", "require_memory"],
+        "inference": ["choose_attention"],
         "inputs": ["Array", "Images", "Inputs", "Picture", "tiles"],
         "pixels": ["Colours"],
         "progress": ["some"],

@@ -40,7 +40,9 @@ class Preprocessing:
         x = nn.functional.interpolate(x, size, mode=self.interpolation, antialias=True)
         top, left = (round((side - self.crop) / 2) for side in size)
         x = x[..., top : top + self.crop, left : left + self.crop].float().clamp(0, 255).round()
-        mean, std = (255 * x.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
+        mean, std = (
+            (255 * torch.tensor([self.mean, self.std])).view(2, 3, 1, 1).to(x.device, non_blocking=True)
+        )
         return ((x - mean) / std).contiguous(memory_format=torch.channels_last)  # grey broadcasts to RGB
 
     def at(self, size: int | None) -> "Preprocessing":

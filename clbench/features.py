@@ -14,20 +14,25 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from clbench.backbones import Backbone
+from clbench.compilation import Compiler
 from clbench.errors import UserError
 from clbench.hardware import device_name, has_bfloat16
+from clbench.inference import choose_attention, streamline
 from clbench.progress import bar, duration, note
 from clbench.records import BackboneInfo
 from clbench.scenario import Rows
 from clbench.storage import cache_dir, cached, fingerprint, reading_cache
 
-EXTRACTION_VERSION = 1
+EXTRACTION_VERSION = 2
 SHARD = 512
 """Rows per cache file: the most that an interruption can cost."""
 PROBE = 16
 """Images on which bfloat16 must match float32 before it is used."""
 LEAST_COSINE = 0.9995
 """On the probe. It leaves room for the other images to reach 0.999."""
+COMPILE_FROM = 100_000
+"""Images on CUDA. Fewer are done before compilation would be."""
+FORECAST_AFTER = 2
 SMALL_BACKBONE, SMALL_PARAMETERS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 30e6
 
 
@@ -43,8 +48,9 @@ class Extractor:
     def __init__(self, backbone: Backbone, images: Tensor, device: torch.device, may_round: bool) -> None:
         self.backbone, self.images, self.device = backbone, images, device
         self.may_round = may_round and has_bfloat16(device)
-        self.batch_size = 8 if device.type == "cpu" else 128
+        self.batch_size = 4 if device.type == "cpu" else 256
         self.extracted = 0
+        self.compiler = Compiler() if device.type == "cuda" and len(images) >= COMPILE_FROM else None
 
     def features(self, images_fingerprint: str, needed: Rows | None = None) -> Features:
         """Rows that are not `needed` may be left unset."""
@@ -83,20 +89,18 @@ class Extractor:
 
     @cached_property
     def network(self) -> nn.Module:
-        network = self.backbone.network(self.device)
-        # bfloat16 has too few digits for the pixels of a dark image, so the first layer stays in float32.
-        if self.may_round and (
-            stem := next((m for m in network.modules() if isinstance(m, nn.Conv2d)), None)
-        ):
-            stem.forward = torch.autocast(self.device.type, enabled=False)(stem.forward)  # type: ignore[method-assign]
-        return network
+        return streamline(self.backbone.network(self.device), self.device)
 
     def _embed(self, images: Tensor, precision: str) -> Tensor:
         network = self.network
+        choose_attention(network, self.device, precision)
         x = self.backbone.preprocessing(images.to(self.device).permute(0, 3, 1, 2))
         rounding = torch.autocast(self.device.type, torch.bfloat16, enabled=precision == "bfloat16")
         with torch.no_grad(), rounding:
-            return network(x).float()  # type: ignore[no-any-return]
+            features: Tensor = (
+                self.compiler(network, x) if self.compiler and len(x) == self.batch_size else network(x)
+            )
+        return features.float()
 
     def _plan(self) -> dict[str, str | int]:
         """Chooses the precision once, so that all the shards of an entry agree."""
@@ -118,13 +122,12 @@ class Extractor:
     def _write_shard(self, first: int, plan: dict[str, str | int], target: Path) -> None:
         self.network  # noqa: B018  (loading is not extraction time)
         start, parts = time.perf_counter(), []
-        for images in self.images[first : first + SHARD].split(self.batch_size):
+        for images in self.images[first : first + SHARD].to(self.device).split(self.batch_size):
             parts.append(self._embed(images, str(plan["precision"])))
             self.progress.update(len(images))
-            if self.device.type == "cpu" and not self.extracted and len(parts) == 1:
-                self._forecast(
-                    (time.perf_counter() - start) * self.left / len(images), int(plan["parameters"])
-                )
+            if self.device.type == "cpu" and not self.extracted and len(parts) == FORECAST_AFTER:
+                seconds = (time.perf_counter() - start) / (FORECAST_AFTER * self.batch_size)
+                self._forecast(seconds * self.left, int(plan["parameters"]))
         values = torch.cat(parts).cpu()
         if not values.isfinite().all():
             raise UserError(f"{self.backbone.name} gives features that are not finite. Check its weights.")

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageOps
 
 from clbench.blobs import Blob, digests, in_parallel, survey
 from clbench.errors import UserError
@@ -20,7 +19,7 @@ from clbench.storage import cache_dir, cached, fingerprint, reading_cache
 
 Box = tuple[float, float, float, float]
 
-PREPARATION_VERSION = 1
+PREPARATION_VERSION = 2
 LARGEST_AUTOMATIC_SIDE = 256
 
 
@@ -119,6 +118,8 @@ class Images(Inputs):
             return float(self._path.with_suffix(".seconds").read_text())
 
     def _prepare(self, target: Path) -> None:
+        import torch  # noqa: F401  (for `_fit`; importing is no preparation time)
+
         start = time.perf_counter()
         width, height = shape = self._shape()
         header = {"descr": "|u1", "fortran_order": False, "shape": (len(self.pictures), height, width, 3)}
@@ -147,10 +148,31 @@ class Images(Inputs):
     def _cut(self, rows: list[int], shape: tuple[int, int]) -> dict[int, bytes]:
         blob, _, frame, colours = self.pictures[rows[0]]
         image = decode(blob, colours, rotate=frame is None)  # annotations refer to the stored pixels
-        if frame and frame != image.size:
+        height, width, _ = image.shape
+        if frame and frame != (width, height):
             raise UserError(
-                f"The image {blob.name} has {image.width}x{image.height} pixels instead of "
+                f"The image {blob.name} has {width}x{height} pixels instead of "
                 f"{frame[0]}x{frame[1]}. Replace it with the original."
             )
-        parts = (image.crop(box) if (box := self.pictures[row].box) else image for row in rows)
-        return {row: ImageOps.fit(part, shape).tobytes() for row, part in zip(rows, parts, strict=True)}
+        cuts = {}
+        for row in rows:
+            left, top, right, bottom = map(round, self.pictures[row].box or (0, 0, width, height))
+            if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+                raise UserError(f"The box {self.pictures[row].box} does not lie in {blob.name}. Correct it.")
+            cuts[row] = _fit(image[top:bottom, left:right], *shape).tobytes()
+        return cuts
+
+
+def _fit(image: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    """The middle, in this shape. torch's bicubic filter is Pillow's, at three times the speed."""
+    import torch
+
+    scale = min(image.shape[0] / height, image.shape[1] / width)
+    tall, wide = max(1, round(height * scale)), max(1, round(width * scale))
+    top, left = (image.shape[0] - tall) // 2, (image.shape[1] - wide) // 2
+    image = image[top : top + tall, left : left + wide]
+    if (tall, wide) == (height, width):
+        return image
+    x = torch.from_numpy(np.ascontiguousarray(image))[None].permute(0, 3, 1, 2)
+    x = torch.nn.functional.interpolate(x, (height, width), mode="bicubic", antialias=True)
+    return x[0].permute(1, 2, 0).numpy()

@@ -1,11 +1,13 @@
 """From an image file to 8-bit RGB, refusing files whose colours could be read in more than one way."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+import simplejpeg
 import tifffile
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -38,22 +40,38 @@ def image_size(blob: Blob) -> tuple[int, int]:
         return (image.height, image.width) if turned else image.size
 
 
-def decode(blob: Blob, colours: Colours, rotate: bool) -> Image.Image:
+def decode(blob: Blob, colours: Colours, rotate: bool) -> NDArray[np.uint8]:
+    """(height, width, 3)."""
     with _explained(blob), blob.open() as file:
         if (raster := _raster(file)) is not None:
             height, width = (raster.axes.index(axis) for axis in "YX")
             values = np.moveaxis(raster.asarray(maxworkers=1), (height, width), (0, 1))
             return _rgb(blob, values.reshape(*values.shape[:2], -1), colours)
         image: Image.Image = Image.open(file)
+        upright = not rotate or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        pixels = _jpeg(file) if image.format == "JPEG" else None
+        if pixels is not None and upright and image.mode != "CMYK" and colours == Colours():
+            return pixels
         image.load()
         if rotate:
             ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
             return _rgb(blob, np.asarray(image)[..., None], colours)
         if colours == Colours():
-            return image if image.mode == "RGB" else image.convert("RGB")
+            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
         values = np.asarray(image.convert("RGBA" if image.mode == "RGBA" else "RGB"))
         return _rgb(blob, values, Colours(colours.bands or (0, 1, 2), colours.white))
+
+
+def _jpeg(file: IO[bytes]) -> NDArray[np.uint8] | None:
+    """None for an oddity that Pillow may cope with. Damage is refused: Pillow would decode it to nonsense."""
+    file.seek(0)
+    try:
+        return simplejpeg.decode_jpeg(file.read(), strict=True)  # type: ignore[no-any-return]
+    except ValueError as error:
+        if re.search("premature end|bad Huffman|bad arithmetic|instead of RST", str(error), re.IGNORECASE):
+            raise
+        return None
 
 
 def _raster(file: IO[bytes]) -> tifffile.TiffPageSeries | None:
@@ -69,7 +87,7 @@ def _raster(file: IO[bytes]) -> tifffile.TiffPageSeries | None:
     return series if page.photometric in plain and page.bitspersample >= 8 and upright else None
 
 
-def _rgb(blob: Blob, values: NDArray[Any], colours: Colours) -> Image.Image:
+def _rgb(blob: Blob, values: NDArray[Any], colours: Colours) -> NDArray[np.uint8]:
     count = values.shape[2]
     if colours.bands is None:
         alpha = values[..., -1]
@@ -87,7 +105,7 @@ def _rgb(blob: Blob, values: NDArray[Any], colours: Colours) -> Image.Image:
     values = values[..., list(bands)]
     if (white := colours.white or _white(blob, values)) != 255 or values.dtype != np.uint8:
         values = np.nan_to_num(values * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8)
-    return Image.fromarray(values)
+    return values
 
 
 def _white(blob: Blob, values: NDArray[Any]) -> float:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clbench import database
+from clbench.allocator import reusing_memory
 from clbench.checkpoints import Checkpoints
 from clbench.errors import UserError, described
 from clbench.hardware import environment
@@ -71,7 +72,7 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
 
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
     meters = Meters(job.device)
-    with exact_kernels(job.device):
+    with exact_kernels(job.device), reusing_memory():
         prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
         with (
             _recording_failure(job, seed, results),

@@ -63,6 +63,7 @@ def readme(boards: Sequence[Board]) -> str:
         parts += [
             f"## {markdown_text(board.scenario.name)}",
             markdown_text(caption(board)),
+            *map(markdown_text, board.scenario.notes),
             markdown(*table(board)),
         ]
     return "\n\n".join(parts) + "\n"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clbench.allocator import reusing_memory
 from clbench.cli import options
 from clbench.errors import UserError
 from clbench.tables import print_csv, print_table
@@ -66,7 +67,8 @@ def check(name: Name, data: options.Data = None, settings: options.ScenarioSetti
     for line in scenario.inventory():
         print(line)
     stream = scenario.stream()
-    stream.inputs.load()
+    with reusing_memory():
+        stream.inputs.load()
     parts = {f"task {i}": rows for i, rows in enumerate(stream.tasks.values(), 1)} | dict(stream.held_out)
     counts = [Counter(label for row in rows for label in stream.label_names(row)) for rows in parts.values()]
     by_class = [[label, *(count[label] if count else None for count in counts)] for label in stream.classes]

@@ -118,9 +118,7 @@ class Cluster:
 
     def stop(self) -> None:
         if arrays := sorted({job.partition("_")[0] for job in self.jobs}):
-            note(
-                f"The jobs go on. The same command follows them; `scancel {' '.join(arrays)}` ends them."
-            )
+            note(f"The jobs go on. The same command follows them; `scancel {' '.join(arrays)}` ends them.")
 
 
 def _ask(*command: str) -> str | None:

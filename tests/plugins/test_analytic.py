@@ -9,7 +9,17 @@ from torch.testing import assert_close
 
 from clbench import Batch, Context, Task, UserError
 from clbench.state import tensors
-from clbench_plugins.analytic import acil, aef_ocl, air, blockwise, ds_al, gkeal, pseudo, ridge, slda
+from clbench_plugins.analytic import (
+    acil,
+    aef_ocl,
+    air,
+    blockwise,
+    ds_al,
+    gkeal,
+    pseudo,
+    ridge,
+    slda,
+)
 
 CLASSES, FEATURES, ROWS = 5, 12, 300
 

@@ -198,7 +198,7 @@ def test_ewc_has_the_gradient_of_one_penalty_for_each_task(monkeypatch):
     expected = torch.autograd.grad(penalty, strategy.weights)
     for weight in strategy.weights:
         weight.grad = torch.zeros_like(weight)
-    strategy.step()
+    strategy.adjust_gradients()
     assert_close([weight.grad for weight in strategy.weights], list(expected), atol=1e-5, rtol=1e-3)
 
 

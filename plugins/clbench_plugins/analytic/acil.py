@@ -34,16 +34,16 @@ class Acil(Blockwise):
         self.ridge = Ridge(width, context.classes, self.device)
 
     def expand(self, f: Tensor) -> Tensor:
-        return project(self.buffer.to(f.dtype), f)  # Eq. 2
+        return project(self.buffer, f).double()  # Eq. 2, in float32 as the features are
 
     def learn(self, f: Tensor, y: Tensor) -> None:
         self.ridge.add(self.expand(f), y)  # Eq. 10; by Theorems 1 and 2, the same as Algorithm 2
 
     def solve(self) -> Tensor:
-        return self.ridge.copy().solve(self.config.gamma)  # Eq. 5
+        return self.ridge.solve(self.config.gamma)  # Eq. 5
 
     def score(self, f: Tensor) -> Tensor:
-        return self.expand(f).double() @ self.weights
+        return self.expand(f) @ self.weights
 
     def parameter_count(self) -> int:
         return self.config.buffer * (self.context.shape[0] + self.context.classes)

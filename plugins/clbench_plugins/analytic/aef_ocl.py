@@ -25,7 +25,7 @@ class AefOcl(Acil):
     precision = "float64+float32"
 
     def __init__(self, config: AefOclConfig, context: Context) -> None:
-        super().__init__(config, context)
+        super().__init__(config, context, triangles=3)
         self.sums = torch.zeros(context.classes, *context.shape, dtype=torch.float64, device=self.device)
         self.squares = torch.zeros_like(self.sums)
 

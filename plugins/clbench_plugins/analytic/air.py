@@ -9,7 +9,7 @@ from clbench_plugins.analytic.acil import Acil, AcilConfig
 
 class Air(Acil):
     def __init__(self, config: AcilConfig, context: Context) -> None:
-        super().__init__(config, context, triangles=context.classes + 1)
+        super().__init__(config, context, triangles=context.classes + 2)
         # The weights are not known until the end, so each class needs a G of its own. `ridge` is pointed
         # at one after the other.
         others = (

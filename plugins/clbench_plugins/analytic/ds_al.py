@@ -11,7 +11,8 @@ from torch import Tensor
 
 from clbench import Context, Task
 from clbench_plugins.analytic.acil import Acil, AcilConfig
-from clbench_plugins.analytic.ridge import Ridge, product
+from clbench_plugins.analytic.ridge import Ridge
+from clbench_plugins.analytic.triangle import product
 
 
 class DsAlConfig(AcilConfig):
@@ -49,7 +50,7 @@ class DsAl(Acil):
         del self.mixed
 
     def solve(self) -> Tensor:
-        self.second_weights = self.second.copy().solve(self.config.second_gamma, "second_gamma")
+        self.second_weights = self.second.solve(self.config.second_gamma, "second_gamma")
         return self.main_weights
 
     def score(self, f: Tensor) -> Tensor:

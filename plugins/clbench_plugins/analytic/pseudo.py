@@ -5,11 +5,13 @@ import math
 import torch
 from torch import Tensor
 
-from clbench_plugins.analytic.ridge import BLOCK, PANEL, Ridge, product, project
+from clbench_plugins.analytic.ridge import BLOCK, Ridge, project
+from clbench_plugins.analytic.triangle import PANEL, product
 
 TRUNCATION = 1e-5
 """The series stops when what is left of an entry is below this share of s_i s_j."""
 MOST_TERMS = 64
+CLASSES_AT_ONCE = 6
 
 
 def add_sampled(
@@ -45,21 +47,29 @@ def add_expected(ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts
     weights, dtype = buffer.double(), buffer.dtype
     means, spreads = mu[classes] @ weights.T, (sigma[classes].square() @ weights.square().T).sqrt()
     expected = torch.empty_like(means)
-    for i, (c, m, s) in enumerate(zip(classes, means, spreads, strict=True)):
-        s = s.clamp(min=1e-30)
-        directions = (buffer * sigma[c].to(dtype)).div_(s.to(dtype)[:, None])  # r = directions directions'
-        # The units are drawn alike, so the first few show how large correlations get.
-        largest = float(product(directions[:PANEL], directions[:PANEL]).fill_diagonal_(0).abs().max())
-        expected[i], terms, rest = _hermite(m, s, largest)
-        h = (terms * counts[c].double().sqrt()).to(dtype)
+    for first in range(0, len(classes), CLASSES_AT_ONCE):
+        series = []
+        for i, c in enumerate(classes[first : first + CLASSES_AT_ONCE], first):
+            s = spreads[i].clamp(min=1e-30)
+            directions = (buffer * sigma[c].to(dtype)).div_(
+                s.to(dtype)[:, None]
+            )  # r = directions directions'
+            # The units are drawn alike, so the first few show how large correlations get.
+            largest = float(product(directions[:PANEL], directions[:PANEL]).fill_diagonal_(0).abs().max())
+            expected[i], terms, rest = _hermite(means[i], s, largest)
+            series.append((directions, h := (terms * counts[c].double().sqrt()).to(dtype)))
+            ridge.rounding += torch.finfo(dtype).eps * h.square().sum(0)
+            for a, b, panel in ridge.spans():
+                panel.diagonal().add_(counts[c] * rest[a:b])  # r = 1 here, where the series is slowest
         for a, b, panel in ridge.spans():
-            r = product(directions[a:b], directions[a:])
-            series = torch.outer(h[-1, a:b], h[-1, a:]).mul_(r)
-            for k in reversed(range(len(h) - 1)):  # Horner's rule
-                series.addr_(h[k, a:b], h[k, a:]).mul_(r)
-            panel += series
-            panel.diagonal().add_(counts[c] * rest[a:b])  # r = 1 here, where the series is slowest
-        ridge.rounding += torch.finfo(dtype).eps * h.square().sum(0)
+            total = torch.zeros_like(panel, dtype=dtype)
+            for directions, h in series:
+                r = product(directions[a:b], directions[a:])
+                horner = torch.outer(h[-1, a:b], h[-1, a:])
+                for k in reversed(range(len(h) - 1)):
+                    horner.mul_(r).addr_(h[k, a:b], h[k, a:])
+                total.addcmul_(horner, r)
+            panel += total
     n = counts[classes, None].double()
     ridge.add_gram(expected * n.sqrt())  # k = 0
     ridge.cross[:, classes] += (expected * n).T

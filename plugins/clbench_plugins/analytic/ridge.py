@@ -5,22 +5,14 @@ from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
-from torch.linalg import solve_triangular
 
 from clbench import Stateful, UserError
+from clbench_plugins.analytic.triangle import PANEL, Panels, product, solve_symmetric, spans
 
 BLOCK = 2048
 """Rows per update at which matrix products reach their full speed."""
-PANEL = 384
 TOLERANCE = 1e-3
 """The relative error that rounding may cause in the weights."""
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b.T. On AMD processors oneDNN does this twice as fast as the MKL behind `@`."""
-    if a.dtype == torch.float32 and a.is_cpu and torch.backends.mkldnn.is_available():
-        return torch.nn.functional.linear(a.contiguous().to_mkldnn(), b.contiguous()).to_dense()
-    return a @ b.T
 
 
 def project(buffer: Tensor, f: Tensor) -> Tensor:
@@ -33,15 +25,15 @@ class Ridge(Stateful):
 
     def __init__(self, width: int, classes: int, device: torch.device) -> None:
         self.cross = torch.zeros(width, classes, dtype=torch.float64, device=device)
-        self.panels = [self.cross.new_zeros(min(PANEL, left), left) for left in range(width, 0, -PANEL)]
+        self.panels: Panels = [
+            self.cross.new_zeros(min(PANEL, left), left) for left in range(width, 0, -PANEL)
+        ]
         self.rounding = self.cross.new_zeros(width)
         """The size of the rounding error in each entry of G's diagonal."""
 
     def spans(self) -> Iterator[tuple[int, int, Tensor]]:
         """Yields `a`, `b` and G[a:b, a:]."""
-        for panel in self.panels:
-            a = len(self.cross) - panel.shape[1]
-            yield a, a + len(panel), panel
+        return spans(self.panels)
 
     def copy(self) -> "Ridge":
         return copy.deepcopy(self)
@@ -49,7 +41,8 @@ class Ridge(Stateful):
     def add(self, x: Tensor, y: Tensor) -> None:
         """Rows and their labels. Products take the precision of `x`; sums are always float64."""
         self.add_gram(x)
-        self.cross += product(x.T, torch.nn.functional.one_hot(y, self.cross.shape[1]).to(x.dtype).T)
+        classes, places = y.unique(return_inverse=True)
+        self.cross[:, classes] += product(x.T, torch.nn.functional.one_hot(places).to(x.dtype).T)
 
     def add_gram(self, x: Tensor, other: Tensor | None = None) -> None:
         """Adds X'X, or X' other."""
@@ -63,7 +56,7 @@ class Ridge(Stateful):
         self.rounding += torch.finfo(x.dtype).eps * left.norm(dim=1) * right.norm(dim=1)
 
     def solve(self, gamma: float, setting: str = "gamma") -> Tensor:
-        """(G + gamma I)^-1 Q. Overwrites the sums, so call it on a copy."""
+        """(G + gamma I)^-1 Q."""
         weights = self._solve(gamma)
         if weights is None:
             raise UserError(
@@ -93,27 +86,5 @@ class Ridge(Stateful):
         """
         noise = torch.randn(len(self.cross), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
         noise = noise.to(self.cross.device) * (self.rounding * self.rounding.mean()).sqrt()
-        if not self._factor(gamma):
-            return None
-        solution = torch.column_stack([self.cross, noise])
-        for a, b, u in self.spans():
-            solution[a:b] = solve_triangular(u[:, : b - a].T, solution[a:b], upper=False)
-            solution[b:] -= u[:, b - a :].T @ solution[a:b]
-        for a, b, u in reversed(list(self.spans())):
-            rest = solution[a:b] - u[:, b - a :] @ solution[b:]
-            solution[a:b] = solve_triangular(u[:, : b - a], rest, upper=True)
-        return solution[:, :-1] if solution[:, -1].norm() <= TOLERANCE else None
-
-    def _factor(self, gamma: float) -> bool:
-        """Blocked Cholesky in place: G + gamma I = U'U. Nearly all of its work is matrix products."""
-        for a, b, panel in self.spans():
-            panel.diagonal().add_(gamma)
-            for earlier in self.panels[: a // PANEL]:
-                above = earlier[:, -panel.shape[1] :]
-                panel.addmm_(above[:, : b - a].T, above, alpha=-1)
-            corner, failed = torch.linalg.cholesky_ex(panel[:, : b - a], upper=True)
-            if failed:
-                return False
-            panel[:, : b - a] = corner
-            panel[:, b - a :] = solve_triangular(corner.T, panel[:, b - a :], upper=False)
-        return True
+        solution = solve_symmetric(self.panels, gamma, torch.column_stack([self.cross, noise]))
+        return solution[:, :-1] if solution is not None and solution[:, -1].norm() <= TOLERANCE else None

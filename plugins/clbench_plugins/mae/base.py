@@ -6,16 +6,27 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from timm.layers.attention import Attention
+import torch._dynamo  # the first optimiser would import it, and charge seconds to training
 from torch import Tensor, nn
 
-from clbench import Batch, Context, SharedStart, Strategy, Task, has_bfloat16, source_fingerprint
+from clbench import (
+    Batch,
+    Compiler,
+    Context,
+    SharedStart,
+    Strategy,
+    Task,
+    choose_attention,
+    has_bfloat16,
+    source_fingerprint,
+)
 from clbench_plugins.mae.config import TINY, MaeConfig
 from clbench_plugins.mae.network import Autoencoder, export
 from clbench_plugins.mae.views import Views
 
-FIRST_TASK_METHODS = ("begin_task", "observe", "reconstruct", "augment", "reseed", "rate", "autocast")
+FIRST_TASK_METHODS = ("begin_task", "observe", "reconstruct", "augment", "reseed", "rate", "autocast", "call")
 FIXED_MASKS = 251
+COMPILE_FROM_STEPS = 5000
 
 
 class Mae(Strategy):
@@ -24,7 +35,14 @@ class Mae(Strategy):
     Config = MaeConfig
     config: MaeConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {}, "tiny": TINY}
-    transient: ClassVar[tuple[str, ...]] = ("generator", "dice", "fixed_masks", "precision")
+    transient: ClassVar[tuple[str, ...]] = (
+        "generator",
+        "dice",
+        "fixed_masks",
+        "precision",
+        "compiler",
+        "compiling",
+    )
 
     def __init__(self, config: MaeConfig, context: Context) -> None:
         super().__init__(config, context)
@@ -32,10 +50,8 @@ class Mae(Strategy):
         self.network = Autoencoder(config, channels).to(device)
         self.views = Views(config.image_size, channels).to(device)
         self.precision = "bfloat16" if config.mixed_precision and has_bfloat16(device) else "float32"
-        if device.type == "cpu" and self.precision == "bfloat16":
-            for module in self.network.modules():  # there, the fused kernel's backward is ten times slower
-                if isinstance(module, Attention):
-                    module.fused_attn = False  # type: ignore[misc]
+        choose_attention(self.network, device, self.precision)
+        self.compiler, self.compiling = Compiler(), False
         groups = [{"params": [], "weight_decay": decay} for decay in (config.weight_decay, 0.0)]
         self.optimizer = torch.optim.AdamW(groups, config.lr, config.adam_betas, fused=True)
         self.optimize(self.network)
@@ -51,6 +67,7 @@ class Mae(Strategy):
 
     def observe(self, batch: Batch) -> None:
         self.reseed(batch)
+        self.compiling = self._worth_compiling(batch)
         for group in self.optimizer.param_groups:
             group["lr"] = self.rate(batch)
         with self.autocast():
@@ -61,6 +78,18 @@ class Mae(Strategy):
             self.adjust_gradients()
         self.optimizer.step()
         self.optimizer.zero_grad()
+        self.compiling = False
+
+    def _worth_compiling(self, batch: Batch) -> bool:
+        """A task's short last batch never is."""
+        worth = self.config.compile
+        if worth is None:
+            worth = self.context.device.type == "cuda" and batch.task.steps >= COMPILE_FROM_STEPS
+        return worth and len(batch.x) == batch.task.batch_size
+
+    def call(self, module: nn.Module, *inputs: Tensor) -> Any:
+        """How a training step runs a network."""
+        return self.compiler(module, *inputs) if self.compiling else module(*inputs)
 
     def loss(self, x: Tensor) -> Tensor:
         return self.reconstruct(x)[0]
@@ -74,7 +103,7 @@ class Mae(Strategy):
     def reconstruct(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 1 under random masks, and the features of the masked images."""
         noise = torch.rand(len(x), self.config.patches, generator=self.generator, device=x.device)
-        losses, features = self.network(x, noise.argsort(1))
+        losses, features = self.call(self.network, x, noise.argsort(1))
         return losses.mean(), features
 
     def augment(self, images: Tensor) -> Tensor:

@@ -63,6 +63,8 @@ class MaeConfig(EncoderConfig):
     """On weight matrices only."""
     mixed_precision: bool = True
     """Train in bfloat16 where the hardware has it."""
+    compile: bool | None = None
+    """Train through torch.compile. Unset, it is used on CUDA for tasks of 5,000 steps or more."""
 
     @property
     def visible(self) -> int:

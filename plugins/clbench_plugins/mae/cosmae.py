@@ -49,5 +49,6 @@ class CosMae(Distilling, Lump):
 
         lambda2 = self.dice.beta(config.alpha2, config.alpha2) if config.lambda2 is None else config.lambda2
         mix_weights(self.teacher, self.network.encoder, self.previous, lambda2)  # Eq. 3
-        distillation = mutual_information_loss(self.projector(features), self.teacher(x), config.tau)  # Eq. 4
+        taught = self.call(self.teacher, x)
+        distillation = mutual_information_loss(self.projector(features), taught, config.tau)  # Eq. 4
         return reconstruction + config.beta * distillation  # Eq. 5

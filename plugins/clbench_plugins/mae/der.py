@@ -23,5 +23,5 @@ class Der(Remembering):
     def loss(self, x: Tensor) -> Tensor:
         reconstruction, _ = self.reconstruct(x)
         old, stored = self.recall(len(x))
-        features: Tensor = self.network.encoder(old)
+        features: Tensor = self.call(self.network.encoder, old)
         return reconstruction + self.config.beta * (features.float() - stored).square().mean()

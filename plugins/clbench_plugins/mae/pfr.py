@@ -12,5 +12,6 @@ class Pfr(Distilling):
 
     def loss(self, x: Tensor) -> Tensor:
         reconstruction, features = self.reconstruct(x)
-        agreement = torch.cosine_similarity(self.projector(features).float(), self.previous(x).float())
+        earlier: Tensor = self.call(self.previous, x)
+        agreement = torch.cosine_similarity(self.projector(features).float(), earlier.float())
         return reconstruction - self.config.beta * agreement.mean()

@@ -59,9 +59,10 @@ class Views(nn.Module):
             self._weights(left, width, images.shape[3]),
         )
         with torch.autocast(images.device.type, enabled=False):
-            x = images.to(torch.float32, memory_format=torch.contiguous_format)
+            x = images.permute(0, 2, 3, 1).float()  # the order in which batches lie in memory
+            x = (rows @ x.flatten(2)).unflatten(2, x.shape[2:]).permute(0, 3, 1, 2)
             x = (x.flatten(1, 2) @ columns.mT).unflatten(1, x.shape[1:3])
-            return torch.addcmul(self.shift, rows[:, None] @ x, self.scale)
+            return torch.addcmul(self.shift, x, self.scale)
 
     def _weights(self, start: Tensor, length: Tensor, pixels: int) -> Tensor:
         step = (length * pixels / self.size)[:, None]

@@ -13,12 +13,14 @@ Side = Annotated[int, Field(ge=1, le=1024)]
 
 
 class FileConfig(ScenarioConfig):
-    # Neither is part of the scenario's identity: the fingerprint covers the data wherever it lies, and
-    # the backbone ends up in the strategy's config.
+    # The first three are no part of the scenario's identity: the fingerprint covers the data wherever it
+    # lies, and the backbone ends up in the strategy's config.
     data: str = Field(exclude=True)
     """A Parquet or CSV file, or a folder of images, relative to the scenario file."""
     backbone: str | None = Field(None, exclude=True)
     """The default backbone for strategies."""
+    notes: tuple[str, ...] = Field((), exclude=True)
+    """What readers of the scores should know, such as the data's source. Boards show it."""
     size: Side | None = None
     """Side of the square that images are scaled and cropped to. Unset, it follows the images, up to 256."""
     bands: Bands | None = None

@@ -33,14 +33,16 @@ class Table(Classification):
         )
         samples = list(map(Sample, ids, labels, splits.values(), (tasks[row] for row in rows)))
         if not pictures:
-            return labelled_stream(Array(columns.features(rows)), samples, notes=_warnings(samples))
+            return labelled_stream(
+                Array(columns.features(rows)), samples, notes=[*self.config.notes, *_warnings(samples)]
+            )
 
         kept, notes = without_leaks(pictures, ids, [sample.split == "train" for sample in samples])
         samples = [samples[row] for row in kept]
         if notes and all(sample.split == "train" for sample in samples):
             raise UserError("Every evaluation image is also a training image. Hold some images out.")
         images = Images([pictures[row] for row in kept], self.config.size)
-        return labelled_stream(images, samples, notes=_warnings(samples) + notes)
+        return labelled_stream(images, samples, notes=[*self.config.notes, *_warnings(samples), *notes])
 
 
 def _warnings(samples: list[Sample]) -> list[str]:

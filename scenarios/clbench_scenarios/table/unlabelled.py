@@ -52,7 +52,9 @@ class UnlabelledTable(SelfSupervised):
     def stream(self) -> Stream:
         (patches, pictures, notes), (probes, labelled, more) = self._tasks(), self._probe()
         return probed_stream(
-            Images(pictures + labelled, self.config.size), patches + probes, notes=notes + more
+            Images(pictures + labelled, self.config.size),
+            patches + probes,
+            notes=[*self.config.notes, *notes, *more],
         )
 
     def _tasks(self) -> Part:

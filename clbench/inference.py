@@ -1,0 +1,43 @@
+"""Speeds up a frozen network without changing what it computes."""
+
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+
+def streamline(network: nn.Module, device: torch.device) -> nn.Module:
+    # bfloat16 has too few digits for the pixels of a dark image, so the first layer stays in float32.
+    if device.type != "mps" and (
+        stem := next((m for m in network.modules() if isinstance(m, nn.Conv2d)), None)
+    ):
+        stem.forward = torch.autocast(device.type, enabled=False)(stem.forward)  # type: ignore[method-assign]
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
+        for module in network.modules():
+            if type(module) is nn.Linear and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+                module.forward = _packed(module)  # type: ignore[method-assign,assignment]
+    return network
+
+
+def choose_attention(network: nn.Module, device: torch.device, precision: str) -> None:
+    """In bfloat16 on the CPU, two plain products take half the time of the fused kernel."""
+    for module in network.modules():
+        if hasattr(module, "fused_attn"):
+            module.fused_attn = (device.type, precision) != ("cpu", "bfloat16")  # type: ignore[assignment]
+
+
+def _packed(linear: nn.Linear) -> Callable[[Tensor], Tensor]:
+    """oneDNN's product, with the weights laid out for it once. Otherwise float32 goes through MKL, which
+    is less than half as fast on AMD processors."""
+
+    @cache
+    def weights(dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
+        packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 1024)
+        return packed, None if linear.bias is None else linear.bias.to(dtype)
+
+    def forward(x: Tensor) -> Tensor:
+        dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        return torch.ops.mkldnn._linear_pointwise(x.to(dtype), *weights(dtype), "none", [], "")  # type: ignore[no-any-return]
+
+    return forward
