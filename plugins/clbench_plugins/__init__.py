@@ -13,6 +13,7 @@ CLASSIFIERS = [
         "Recursive ridge regression on frozen features (Zhuang et al., 2022)",
     ),
     ("aef-ocl", "1", "analytic.aef_ocl:AefOcl", "ACIL, balanced with pseudo-features (Zhuang et al., 2024)"),
+    ("moment-ridge", "1", "analytic.moment_ridge:MomentRidge", "Class-balanced, with nothing to tune"),
     ("ds-al", "1", "analytic.ds_al:DsAl", "ACIL with a second stream that fits its residual"),
     ("gkeal", "1", "analytic.gkeal:Gkeal", "Ridge regression on a Gaussian kernel"),
     ("air", "1", "analytic.air:Air", "ACIL with each class weighted by the inverse of its count"),
