@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from clbench.archives import is_litter as is_litter
     from clbench.archives import members as members
     from clbench.blobs import Blob as Blob
+    from clbench.blobs import digests as digests
     from clbench.classification import Classification as Classification
     from clbench.classification import Sample as Sample
     from clbench.classification import labelled_stream as labelled_stream
@@ -47,7 +48,10 @@ if TYPE_CHECKING:
     from clbench.specs import StrategySpec as StrategySpec
     from clbench.specs import hookimpl as hookimpl
     from clbench.state import Stateful as Stateful
+    from clbench.storage import cache_dir as cache_dir
+    from clbench.storage import cached as cached
     from clbench.storage import data_dir as data_dir
+    from clbench.storage import reading_cache as reading_cache
     from clbench.strategy import Batch as Batch
     from clbench.strategy import Context as Context
     from clbench.strategy import FeatureConfig as FeatureConfig
@@ -59,7 +63,7 @@ else:
     _EXPORTS = {
         "api": ["results", "run", "sweep"],
         "archives": ["files_below", "is_litter", "members"],
-        "blobs": ["Blob"],
+        "blobs": ["Blob", "digests"],
         "classification": ["Classification", "Sample", "labelled_stream", "natural"],
         "compilation": ["Compiler"],
         "conformance": ["check"],
@@ -77,7 +81,7 @@ else:
         "source": ["source_fingerprint"],
         "specs": ["Reported", "ScenarioSpec", "StrategySpec", "hookimpl"],
         "state": ["Stateful"],
-        "storage": ["data_dir"],
+        "storage": ["cache_dir", "cached", "data_dir", "reading_cache"],
         "strategy": ["Batch", "Context", "FeatureConfig", "SharedStart", "Strategy", "Task"],
         "sweeps.definition": ["Slurm"],
     }

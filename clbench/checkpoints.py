@@ -42,13 +42,14 @@ class Checkpoints:
                     raise ValueError(f"{member} has a wrong checksum")
             places = {f"cuda:{index}": str(device) for index in range(64)}
             saved = torch.load(self.path, map_location=places, weights_only=True)
+            arithmetic, state = saved["arithmetic"], saved["loop"]
         except Exception as error:
             note(f"Starting afresh: the checkpoint {self.path} is damaged ({error}).")
             return
-        if saved["arithmetic"] != self.arithmetic:
+        if arithmetic != self.arithmetic:
             note("Starting afresh: the checkpoint comes from another kind of device or version of PyTorch.")
             return
-        self.loop.load_state_dict(saved["loop"])
+        self.loop.load_state_dict(state)
         if len(self.loop.predictions) < len(self.loop.tasks):
             note(f"Resuming task {len(self.loop.predictions) + 1} after batch {self.loop.step:,}.")
 

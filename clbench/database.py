@@ -94,7 +94,7 @@ def rebuild(results: Results) -> None:
             with duckdb.connect(part) as connection:
                 _fill(connection, results)
                 connection.execute("CHECKPOINT")
-        except duckdb.OperationalError as error:
+        except (duckdb.OperationalError, duckdb.FatalException) as error:
             raise OSError(str(error)) from error
 
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from clbench.backbones import Backbone
 from clbench.compilation import Compiler
 from clbench.errors import UserError
-from clbench.hardware import device_name, has_bfloat16
+from clbench.hardware import device_name, has_bfloat16, require_memory
 from clbench.inference import choose_attention, streamline
 from clbench.progress import bar, duration, note
 from clbench.records import BackboneInfo
@@ -59,6 +59,8 @@ class Extractor:
         plan_file = cached(folder / "plan.json", lambda part: part.write_text(json.dumps(self._plan())))
         with reading_cache(folder):
             plan = json.loads(plan_file.read_text())
+        size = 4 * len(self.images) * plan["width"]
+        require_memory(torch.device("cpu"), size, "Use a backbone with fewer features, or fewer images.")
         starts = (
             range(0, len(self.images), SHARD)
             if needed is None
@@ -110,13 +112,14 @@ class Extractor:
             exact, precision = self._embed(probe, "float32"), "float32"
         except (AssertionError, RuntimeError) as error:
             raise UserError(f"{self.backbone.name} cannot run: {error}\nChoose another backbone.") from error
+        parameters = sum(parameter.numel() for parameter in self.network.parameters())
         if self.may_round:
             cosine = torch.cosine_similarity(exact, self._embed(probe, "bfloat16")).min().item()
             if cosine >= LEAST_COSINE:
                 precision = "bfloat16"
             else:
                 note(f"Using float32: bfloat16 changes these features too much (cosine {cosine:.4f}).")
-        parameters = sum(parameter.numel() for parameter in self.network.parameters())
+                del self.network  # its attention was chosen for bfloat16
         return {"precision": precision, "width": exact.shape[1], "parameters": parameters}
 
     def _write_shard(self, first: int, plan: dict[str, str | int], target: Path) -> None:

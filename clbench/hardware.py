@@ -2,6 +2,8 @@
 
 import platform
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 import psutil
@@ -58,6 +60,21 @@ def require_memory(device: torch.device, size: float, remedy: str) -> None:
     """Refuse work that cannot fit, before the system kills the process for it."""
     if size > (total := total_memory(device)):
         raise UserError(f"This needs {size / 1e9:,.1f} GB, but {device} has {total / 1e9:.1f} GB. {remedy}")
+
+
+@contextmanager
+def explaining_memory(device: torch.device) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not re.search(
+            "out of memory|can't allocate memory", str(error)
+        ):
+            raise
+        raise UserError(
+            f"The run on {device} ran out of memory. Stop other programs there, or use a smaller model, "
+            "`buffer` or batch_size. The same command resumes from the last checkpoint."
+        ) from error
 
 
 def device_name(device: torch.device) -> str:

@@ -23,8 +23,8 @@ def streamline(network: nn.Module, device: torch.device) -> nn.Module:
 def choose_attention(network: nn.Module, device: torch.device, precision: str) -> None:
     """In bfloat16 on the CPU, two plain products take half the time of the fused kernel."""
     for module in network.modules():
-        if hasattr(module, "fused_attn"):
-            module.fused_attn = (device.type, precision) != ("cpu", "bfloat16")  # type: ignore[assignment]
+        if (device.type, precision) == ("cpu", "bfloat16") and hasattr(module, "fused_attn"):
+            module.fused_attn = False  # type: ignore[assignment]
 
 
 def _packed(linear: nn.Linear) -> Callable[[Tensor], Tensor]:

@@ -10,7 +10,7 @@ from clbench import database
 from clbench.allocator import reusing_memory
 from clbench.checkpoints import Checkpoints
 from clbench.errors import UserError, described
-from clbench.hardware import environment
+from clbench.hardware import environment, explaining_memory
 from clbench.job import Job
 from clbench.loop import Loop
 from clbench.meters import Meters
@@ -72,10 +72,11 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
 
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
     meters = Meters(job.device)
-    with exact_kernels(job.device), reusing_memory():
+    with exact_kernels(job.device), reusing_memory(), explaining_memory(job.device):
         prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
         with (
             _recording_failure(job, seed, results),
+            explaining_memory(job.device),
             seeded(derive(seed, "strategy"), job.device),
             meters.watching_memory(),
         ):

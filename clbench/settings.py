@@ -28,7 +28,7 @@ def validate(config: type[S], values: Mapping[str, Any], owner: str, remedy: str
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
         if fault["type"] == "extra_forbidden":
-            raise unknown(f"{owner} setting", key, config.model_fields) from None
+            raise unknown(f"{owner} setting", str(fault["loc"][-1]), config.model_fields) from None
         cause = f"{key} is not set" if fault["type"] == "missing" else f"{key}={fault['input']!r}"
         raise UserError(
             f"Bad {owner} setting: {cause + ': ' if key else ''}{fault['msg']}. "

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from clbench.errors import UserError
 from clbench.progress import note
 from clbench.records import FORMAT, Failure, Predictions, Record
-from clbench.storage import atomic, cached, remove
+from clbench.storage import atomic, locked, remove
 
 
 class Results:
@@ -47,12 +47,17 @@ class Results:
         except ValidationError as error:
             fault = error.errors()[0]
             self._ignore(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             self._ignore(path, "it is damaged")
         else:
-            if record.run_id == run_id:
+            if record.run_id != run_id:
+                self._ignore(path, f"it is a copy of run {record.run_id} under another name")
+            elif record.run_id != record.expected_run_id():
+                self._ignore(path, "its id does not follow from its scenario, settings and seed")
+            elif record.checksum != record.expected_checksum():
+                self._ignore(path, "its scores or costs were changed after the run")
+            else:
                 return record
-            self._ignore(path, f"it is a copy of run {record.run_id} under another name")
         return None
 
     def _ignore(self, path: Path, reason: str) -> None:
@@ -76,7 +81,7 @@ class Results:
     def failure(self, run_id: str) -> Failure | None:
         try:
             return Failure.model_validate_json((path := self._failure_path(run_id)).read_bytes())
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
         except ValidationError:
             self._ignore(path, "it is damaged")
@@ -95,7 +100,8 @@ class Results:
         }
         np.savez_compressed(content, **arrays)
         digest = hashlib.sha256(content.getvalue()).hexdigest()
-        cached(self.predictions_path(digest), lambda part: part.write_bytes(content.getvalue()))
+        with locked(path := self.predictions_path(digest)), atomic(path) as part:  # a damaged one is replaced
+            part.write_bytes(content.getvalue())
         return digest
 
     def predictions(self, record: Record) -> list[Predictions]:

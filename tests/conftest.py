@@ -8,7 +8,7 @@ from torchvision import datasets
 
 from clbench import registry
 from clbench.cli import main
-from support import toys
+from support import forks, toys
 from support.server import serving
 
 
@@ -80,3 +80,9 @@ def real_data():
     if not folder:
         pytest.skip("set CLBENCH_TEST_DATA to the folder of real imagery")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def forked():
+    with forks.serving() as run:
+        yield run

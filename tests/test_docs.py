@@ -1,21 +1,52 @@
-"""The manual's Python examples run as they stand."""
+"""The manual's examples run as they stand."""
 
 import re
+import shlex
 from importlib import import_module
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
+import pytest
+import typer
 from PIL import Image
 
 import clbench
 from clbench import database, registry
+from clbench.cli import app
 from support.toys import SMALL_MAE
 
 DOCS = Path(__file__).parent.parent / "docs"
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+def examples(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_run_or_if_they_need_data_parse(page, cli, tmp_path):
+    (tmp_path / "search.toml").write_text(*examples("sweeps.md", "toml"))
+    (tmp_path / "nearest_mean").mkdir()
+    (tmp_path / "nearest_mean" / "strategy.py").write_text(examples("plugins.md")[1])
+    clbench.run("digits", "slda", seed=9)
+    for line in "".join(examples(page, "sh")).splitlines():
+        program, *words = shlex.split(line, comments=True)
+        if program == "clbench" and re.search(r"clad|\brs\b|birds|sweeps/|split-", line):
+            command = typer.main.get_command(app)
+            while hasattr(command, "commands"):
+                command = command.commands[words.pop(0)]
+            command.make_context(line, words)
+        elif program == "clbench":
+            cli(*words)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_running_from_python(capsys):

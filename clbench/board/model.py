@@ -43,6 +43,10 @@ class Row:
         return f"{self.first.strategy.name} {self.variant}".rstrip()
 
     @property
+    def labels(self) -> list[str]:
+        return sorted({run.label for run in self.runs if run.label})
+
+    @property
     def standing(self) -> str:
         """The rank, or why there is none."""
         if self.rank:

@@ -111,7 +111,7 @@ def _row(
         "strategy": strategy.name,
         "version": strategy.version,
         "variant": row.variant,
-        "labels": sorted({run.label for run in row.runs if run.label}),
+        "labels": row.labels,
         "role": strategy.role,
         "standing": row.standing,
         "rank": row.rank,

@@ -33,7 +33,7 @@ def table(board: Board) -> tuple[list[str], list[list[object]]]:
         rows.append(
             [
                 row.standing,
-                row.title,
+                row.title + "".join(f" ({label})" for label in row.labels),
                 shown(row.final(board.headline), fraction),
                 len(row.runs),
                 run.backbone.name if run.backbone else "none",

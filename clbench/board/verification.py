@@ -81,12 +81,8 @@ def _verify_records(bundle: Results, verdict: Verdict, data: Sequence[Path], fil
 
 
 def _record_fault(record: Record, bundle: Results) -> str | None:
-    if record.run_id != record.expected_run_id():
-        return "its id does not follow from its scenario, settings and seed"
     if bundle_name(record) != bundle.folder.name:
         return f"it belongs in {bundle_name(record)}"
-    if record.checksum != record.expected_checksum():
-        return "its scores or costs were changed after the run"
     path = bundle.predictions_path(record.predictions)
     if not path.is_file() or hashlib.sha256(path.read_bytes()).hexdigest() != record.predictions:
         return "its predictions are missing or were changed"

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from tqdm import tqdm
@@ -60,7 +61,10 @@ def _scored(record: Record) -> str:
 
 
 def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str, Outcome]:
-    orders = {order.run_id: order for order in given}
+    orders: dict[str, Order] = {}
+    for order in given:  # a selected config can be the default one, and then has both labels
+        labels = filter(None, (orders.get(order.run_id, order).label, order.label))
+        orders[order.run_id] = replace(order, label=", ".join(dict.fromkeys(labels)) or None)
     outcomes = {key: Outcome(order, r, True) for key, order in orders.items() if (r := _finished(order))}
     missing = [order for key, order in orders.items() if key not in outcomes]
     if orders:

@@ -42,7 +42,7 @@ class Plan:
         )
         if (runs := sum(sizes) * len(sweep.seeds)) > MOST_RUNS:
             raise UserError(f"This sweep has {runs:,} runs, and the limit is {MOST_RUNS:,}. Split it.")
-        if any(group.select and not group.grid for group in sweep.groups):
+        if any(group.select and max(map(len, group.grid.values()), default=0) < 2 for group in sweep.groups):
             raise UserError("Selection needs settings to choose from. Give a grid, as in --set gamma=0.1,10.")
 
         for group, name in pairs:

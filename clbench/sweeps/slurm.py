@@ -114,6 +114,10 @@ class Cluster:
             return Poll([], [])
         cause = "Its Slurm job {} ended without a result: cancelled, or out of memory or time."
         ended = [(self.jobs.pop(job), cause.format(job)) for job in list(self.jobs) if job not in queue]
+        for folder in {order.folder for order, _ in ended}:
+            list(
+                folder.glob("*/*.json")
+            )  # until a folder is listed, NFS may remember that a file was missing
         return Poll([order for job, order in self.jobs.items() if queue[job] == "RUNNING"], ended)
 
     def stop(self) -> None:

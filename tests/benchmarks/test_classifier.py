@@ -24,7 +24,9 @@ def unit():
     return min(timeit.repeat(lambda: a @ a, number=1, repeat=2))
 
 
-@pytest.mark.parametrize("method", ["acil", "aef-ocl --set pseudo=expected", "aef-ocl --set pseudo=sample"])
+@pytest.mark.parametrize(
+    "method", ["acil", "aef-ocl --set pseudo=expected", "aef-ocl --set pseudo=sample", "moment-ridge"]
+)
 def test_classifier(benchmark, unit, method, tmp_path, capsys):
     file = gaussian_scenario(tmp_path, list(TASKS.values()), [1051] * 5 + [1050], 1024)
     command = [sys.executable, "-m", "clbench", "run", "--scenario", file, "--device", "cpu", "--json"]

@@ -139,3 +139,38 @@ def test_files_are_hashed_again_only_after_a_change(tmp_path, monkeypatch):
         file.write_bytes(b"two")
         os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert blobs.digests([Blob.file(file)]) != first
+
+
+def photograph(**options):
+    coarse = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
+    image = Image.fromarray(coarse).resize((200, 160), Image.Resampling.BICUBIC)
+    return encoded(image.convert(options.pop("mode", "RGB")), "jpeg", **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"progressive": True}, {"subsampling": 0}, {"mode": "L"}, {"mode": "CMYK"}]
+)
+@pytest.mark.parametrize("side", [20, 64, 150])
+def test_a_crop_of_a_jpeg_is_pillows_to_two_levels(options, side):
+    picture = photograph(**options)._replace(box=(9, 7, 9 + side, 7 + side))
+    expected = Image.open(io.BytesIO(picture.blob.source)).convert("RGB").crop(picture.box).resize((64, 64))
+    assert np.abs(Images([picture], 64).load()[0] - np.asarray(expected, int)).max() <= 2
+
+
+def test_a_jpeg_that_is_damaged_in_the_middle_is_refused():
+    content = photograph().blob.source
+    damaged = content[:2000] + content[3000:]
+    Image.open(io.BytesIO(damaged)).load()  # Pillow notices nothing
+    with pytest.raises(UserError, match="intact copy"):
+        Images([Picture(Blob("picture", damaged))]).load()
+
+
+def test_stray_bytes_in_a_jpeg_do_no_harm():
+    clean = photograph()
+    padded = clean.blob.source.replace(b"\xff\xda", b"\0\0\xff\xda", 1)
+    assert (Images([Picture(Blob("picture", padded))]).load() == Images([clean]).load()).all()
+
+
+def test_a_box_outside_its_image_is_refused():
+    with pytest.raises(UserError, match="does not lie in"):
+        Images([photograph()._replace(box=(-5, 0, 20, 25))], 8).load()

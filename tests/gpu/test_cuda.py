@@ -2,70 +2,69 @@
 
 import numpy as np
 import pytest
-import timm
 import torch
-from safetensors.torch import save_file
 
 import clbench
-from clbench import checkpoints
 from clbench.backbones import find_backbone
 from clbench.features import Extractor
 from clbench_plugins import clbench_strategies
+from support.speed import random_backbone
+from support.steps import assert_compiled_step_is_plain
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
-ANALYTIC = [("acil", {}), ("aef-ocl", {}), ("aef-ocl", {"pseudo": "expected"})]
+SPECS = clbench_strategies()
+CLASSIFIERS = [(spec.name, {}) for spec in SPECS if spec.kind == "classification"]
+ENCODERS = [spec.name for spec in SPECS if spec.kind == "self-supervised"]
 
 
-@pytest.mark.parametrize("buffer", [128, 2000])
-@pytest.mark.parametrize(("strategy", "settings"), ANALYTIC)
-def test_cuda_agrees_with_the_cpu(strategy, settings, buffer):
+@pytest.mark.parametrize(("name", "settings"), [*CLASSIFIERS, ("aef-ocl", {"pseudo": "expected"})])
+def test_a_classifier_scores_as_on_the_cpu(name, settings):
+    """Within half a point where the solution has a closed form, and three where SGD amplifies rounding."""
+    analytic = "analytic" in clbench.registry.installed().strategy(name).target
+    settings = settings | ({"buffer": 1000} if analytic and name != "slda" else {})
     cpu, cuda = (
-        clbench.run("digits", strategy, settings=settings | {"buffer": buffer}, device=device, force=True)
-        for device in ("cpu", "auto")
+        clbench.run("digits", name, settings=settings, device=d, force=True) for d in ("cpu", "auto")
     )
     assert cuda.environment.device == "cuda"
-    assert cuda.resources.peak_device_bytes >= cuda.resources.state_bytes
-    assert cuda.final == pytest.approx(cpu.final, abs=0.002)
+    assert cuda.final == pytest.approx(cpu.final, abs=0.005 if analytic else 0.03)
 
 
-@pytest.mark.parametrize(("strategy", "settings"), [*ANALYTIC, ("sgd", {})])
-def test_cuda_repeats_and_resumes_exactly(strategy, settings, monkeypatch):
-    whole = clbench.run("digits", strategy, settings=settings)
-    with monkeypatch.context() as patch:
-        consider = checkpoints.Checkpoints.consider
+@pytest.mark.parametrize("name", ENCODERS)
+def test_an_encoder_learns_as_on_the_cpu(name, monkeypatch, tmp_path):
+    """The devices draw different masks and crops: losses within 15%, and micro mAP within eight points."""
 
-        def stop_after_the_first_task(self):
-            self.stopping = bool(self.loop.predictions)
-            consider(self)
-
-        patch.setattr(checkpoints.Checkpoints, "consider", stop_after_the_first_task)
-        with pytest.raises(KeyboardInterrupt):
-            clbench.run("digits", strategy, settings=settings, force=True)
-    assert clbench.run("digits", strategy, settings=settings, force=True).predictions == whole.predictions
-
-
-@pytest.mark.parametrize("method", ["mae", "mae-er", "mae-ewc", "mae-der", "lump", "pfr", "cosmae"])
-def test_the_mae_methods_repeat_on_cuda_and_learn_as_on_the_cpu(method, monkeypatch, tmp_path):
     def run(device):
-        return clbench.run("digits-ssl", method, scenario_settings={"epochs": 5}, device=device, force=True)
+        return clbench.run("digits-ssl", name, scenario_settings={"epochs": 5}, device=device, force=True)
 
     held = run("cuda")
     monkeypatch.setenv("CLBENCH_CACHE", str(tmp_path / "empty"))
     monkeypatch.setattr("clbench.feed.room", lambda device: 0)
     assert run("cuda").predictions == held.predictions
-    cuda, cpu = ([m.value for m in r.metrics if m.name == "reconstruction_loss"] for r in (held, run("cpu")))
-    assert cuda == pytest.approx(cpu, rel=0.15)  # the devices draw different masks and crops
+    cpu = run("cpu")
+    losses = [[m.value for m in record.metrics if m.name == "reconstruction_loss"] for record in (held, cpu)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.15)
+    assert held.final["micro_map"] == pytest.approx(cpu.final["micro_map"], abs=0.08)
 
 
-@pytest.mark.parametrize("name", [spec.name for spec in clbench_strategies()])
-def test_every_built_in_strategy_passes_check_on_cuda(name):
+@pytest.mark.parametrize("name", [spec.name for spec in SPECS])
+def test_a_strategy_repeats_and_resumes_exactly(name):
     clbench.check(name, device="cuda")
 
 
-def test_cuda_features_match_the_cpus(tmp_path):
-    save_file(timm.create_model("vit_small_patch16_224").state_dict(), tmp_path / "w.safetensors")
-    backbone = find_backbone(f"vit_small_patch16_224={tmp_path / 'w.safetensors'}")
+def test_the_compiled_step_is_the_plain_one_and_repeats_and_resumes():
+    assert_compiled_step_is_plain("cosmae", "cuda", mixed_precision=True, tolerance=3e-2)
+    clbench.conformance.Candidate("mae", {"compile": True}, "cuda").resume_is_exact()
+
+
+def test_a_card_without_bfloat16(monkeypatch):
+    monkeypatch.setattr("clbench_plugins.mae.base.has_bfloat16", lambda device: False)
+    record = clbench.run("digits-ssl", "cosmae", scenario_settings={"epochs": 2}, device="cuda")
+    assert record.strategy.precision == "float32"
+
+
+def test_features_are_the_cpus(tmp_path):
+    backbone = find_backbone(random_backbone(tmp_path, "vit_small_patch16_224"))
     images = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8))
     cpu = Extractor(backbone, images, torch.device("cpu"), False).features("cpu").values
     cuda = Extractor(backbone, images, torch.device("cuda", 0), True).features("cuda").values

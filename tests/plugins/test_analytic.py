@@ -19,6 +19,7 @@ from clbench_plugins.analytic import (
     pseudo,
     ridge,
     slda,
+    triangle,
 )
 
 CLASSES, FEATURES, ROWS = 5, 12, 300
@@ -84,8 +85,8 @@ def error(found, expected):
 def test_any_batching_equals_algorithm_2_and_joint_ridge_regression(stream, size, gamma):
     strategy = feed(make(acil.Acil, gamma=gamma), *stream, size)
     X, Y = design(strategy, *stream)
-    assert error(strategy.weights, jointly(X, Y, gamma)) < 1e-8
-    assert error(strategy.weights, recursively(X, Y, gamma, size)[0]) < 2e-7 / gamma  # its own rounding
+    assert error(strategy.weights, jointly(X, Y, gamma)) < 1e-5  # the projection is float32
+    assert error(strategy.weights, recursively(X, Y, gamma, size)[0]) < 1e-5 + 2e-7 / gamma  # its rounding
 
 
 @pytest.mark.parametrize("size", [1, 10, 300])
@@ -221,3 +222,15 @@ def test_slda_equals_scikit_learns_discriminant_with_equal_priors(stream):
     reference = LinearDiscriminantAnalysis(solver="lsqr").fit(f[:280].double(), y[:280])
     expected = reference.decision_function(f.double()) - np.log(reference.priors_)
     assert error(feed(strategy, f[:280], y[:280]).classify(f)[:, :3], torch.from_numpy(expected)) < 1e-6
+
+
+@pytest.mark.parametrize(("rows", "gamma", "refines"), [(900, 0.1, True), (50, 10, True), (50, 1e-6, False)])
+def test_refinement_gives_the_float64_solution_or_gives_way_to_it(rows, gamma, refines, monkeypatch):
+    monkeypatch.setattr(triangle, "REFINE_FROM", 0)
+    generator = torch.Generator().manual_seed(0)
+    x, y = torch.randn(rows, 100, generator=generator).relu().double(), torch.arange(rows) % 3
+    sums = ridge.Ridge(100, 4, torch.device("cpu"))
+    sums.add(x, y)
+    assert (triangle._refined(sums.panels, gamma, sums.cross) is not None) == refines
+    expected = torch.linalg.solve(x.T @ x + gamma * torch.eye(100, dtype=x.dtype), sums.cross)
+    assert error(sums.solve(gamma), expected) < 1e-6

@@ -8,17 +8,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from clbench_plugins.analytic.triangle import product
+from clbench_plugins.analytic.triangle import Panels, backward, cholesky, forward, product
 
-RIDGES = tuple(10 ** (step / 4) for step in range(-8, 7))
+RIDGES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 """As multiples of the covariance's mean eigenvalue."""
+PROBES = 64
+"""Random vectors for Hutchinson's estimate of a trace."""
 PRIOR_FOLDS = 0.5
 """How many folds the pooled estimate of a mean's noise is worth."""
 
 
 class Moments(NamedTuple):
-    scatter: Tensor
-    """Weighted, about each fold's own mean. Only its upper triangle is read."""
+    scatter: Panels
+    """Weighted, about each fold's own mean."""
     sums: Tensor
     """Weighted: (classes, folds, width)."""
     masses: Tensor
@@ -27,59 +29,68 @@ class Moments(NamedTuple):
     """The sums of their squares."""
 
 
-class Whitened:
-    """The moments in the covariance's eigenvectors, where every ridge is a product with a vector."""
+class Fit(NamedTuple):
+    accuracy: float
+    """The balanced accuracy that the moments predict."""
+    weights: Tensor
+    """A column for each class, with its bias in the last row."""
+
+
+class Discriminant:
+    """Works in float32, in units in which the covariance has a mean eigenvalue of 1."""
 
     def __init__(self, moments: Moments) -> None:
         scatter, sums, masses, squares = moments
-        mass = masses.sum(1)
+        mass, used = masses.sum(1), masses > 0
         means = sums.sum(1) / mass[:, None]
         self.centre = means.mean(0)
-        freedom = (masses - squares / masses.clamp(min=1e-300)).sum()
-        self.samples = float(freedom**2 / squares.sum())
+        freedom = float((masses[used] - squares[used] / masses[used]).sum())
+        self.samples = max(freedom**2 / float(squares.sum()), 1)
         """How many equal samples the covariance is worth."""
-        covariance = scatter / freedom.clamp(min=1e-300)
-        # Without any spread, as when every class has one sample, this is the nearest class mean.
-        least = 1e-12 * float(means.square().mean()) + 1e-60
-        self.unit = max(float(covariance.diagonal().mean()) if self.samples > 1e-6 else 0, least) ** 0.5
-        covariance = covariance / self.unit**2 if self.unit**2 > 1.01 * least else covariance.zero_()
-        values, self.axes = torch.linalg.eigh(covariance.float(), UPLO="U")
-        self.values = values.clamp(min=0)
+        variance = float(sum(panel.diagonal().sum() for panel in scatter)) / len(self.centre)
+        size = float(means.square().mean())
+        if variance > 1e-12 * size * float(mass.sum()):
+            self.unit = (variance / freedom) ** 0.5
+            self.covariance = [(panel / variance).float() for panel in scatter]
+        else:  # no spread, as when every class has one sample: the nearest mean wins
+            self.unit = size**0.5 or 1.0
+            self.covariance = [torch.zeros_like(panel, dtype=torch.float32) for panel in scatter]
 
-        def rotated(rows: Tensor) -> Tensor:
-            return product((rows / self.unit).float().flatten(0, -2), self.axes.T).view(rows.shape)
-
-        self.means = rotated(means - self.centre)
+        further_folds = used.sum(1) - 1
+        compared = used & (further_folds[:, None] > 0)
+        self.owners = compared.nonzero()[:, 0]
         shares = masses / mass[:, None]
-        deviations = rotated((sums - masses[..., None] * means[:, None]) / mass[:, None, None])
-        spread = deviations.square().sum(1) / (1 - shares.square().sum(1)).clamp(min=1e-12)[:, None]
-        further_folds = (masses > 0).sum(1) - 1
+        scale = (1 - shares.square().sum(1)).sqrt() * mass
+        deviations = (sums - masses[..., None] * means[:, None]).div_(scale[:, None, None])  # Eq. 3
+        signs = (
+            torch.randint(2, (PROBES, len(self.centre)), generator=torch.Generator().manual_seed(0)) * 2 - 1
+        )
+        rows = means - self.centre, deviations[compared], signs.to(means) * self.unit
+        self.columns = torch.cat([(part / self.unit).float() for part in rows]).T
         self.trust = (further_folds / (further_folds + PRIOR_FOLDS)).float()
-        self.spread = spread.float()  # Eq. 3, before the ridge
         self.inverse_counts = (squares.sum(1) / mass**2).float()
 
-    def fit(self, ridge: float) -> tuple[float, Tensor, Tensor]:
-        """The balanced accuracy that the moments predict, the weights, and the biases."""
-        precision = 1 / (self.values + ridge)
-        dimensions = float(self.values @ precision)
-        optimism = 1 / max(1 - dimensions / max(self.samples, 1), 1e-2)  # Eq. 4
-        noise = torch.lerp(dimensions * optimism * self.inverse_counts, self.spread @ precision, self.trust)
-        weights = self.means * precision
-        products = product(self.means, weights)
-        products.diagonal().sub_(noise)  # Eq. 2
-        biases = -products.diagonal() / 2
+    def fit(self, ridge: float) -> Fit | None:
+        if not (factor := cholesky(self.covariance, ridge, torch.float32)):
+            return None
+        sizes = len(self.trust), len(self.owners), PROBES
+        means, deviations, probes = forward(factor, self.columns).split(sizes, 1)
+        dimensions = max(len(probes) - ridge * float(probes.square().sum()) / PROBES, 0)
+        optimism = 1 / max(1 - dimensions / self.samples, 0.01)  # Eq. 4
+        measured = torch.zeros_like(self.trust).index_add_(0, self.owners, deviations.square().sum(0))
+        noise = torch.lerp(dimensions * optimism * self.inverse_counts, measured, self.trust)
+        weights, products = backward(factor, means), product(means.T, means.T)
+        covariances = (products - ridge * product(weights.T, weights.T)) * optimism**2  # of the scores
+        products.diagonal().sub_(noise)
+        biases = -products.diagonal() / 2  # Eq. 2
 
         scores = products + biases
-        covariances = product(weights * self.values, weights) * optimism**2
         variances = covariances.diagonal()[:, None] + covariances.diagonal() - 2 * covariances
         margins = (scores.diagonal()[:, None] - scores) / variances.clamp(min=1e-12).sqrt()
         right = torch.special.log_ndtr(margins.double().fill_diagonal_(torch.inf)).sum(1).exp()  # Eq. 5
-        return float(right.mean()), weights, biases
+        weights = weights.double() / self.unit
+        return Fit(float(right.mean()), torch.cat([weights, (biases - self.centre @ weights)[None]]))
 
-
-def discriminant(moments: Moments) -> Tensor:
-    """A column of weights for each class, with its bias in the last row. Of equal ridges, the largest."""
-    whitened = Whitened(moments)
-    _, weights, biases = max(map(whitened.fit, reversed(RIDGES)), key=lambda fitted: fitted[0])
-    weights = product(whitened.axes, weights).double() / whitened.unit
-    return torch.cat([weights, (biases - whitened.centre @ weights)[None]])
+    def best(self) -> Tensor:
+        """Of equals, the fit with the largest ridge."""
+        return max(filter(None, map(self.fit, reversed(RIDGES))), key=lambda fit: fit.accuracy).weights

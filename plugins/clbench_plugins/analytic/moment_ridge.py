@@ -9,7 +9,7 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig, require_memory
 from clbench_plugins.analytic.blockwise import Blockwise
-from clbench_plugins.analytic.discriminant import Moments, discriminant
+from clbench_plugins.analytic.discriminant import Discriminant, Moments
 from clbench_plugins.analytic.ridge import BLOCK, Ridge, project
 
 FOLDS, RUN = 8, 5
@@ -31,7 +31,7 @@ class MomentRidge(Blockwise):
     def __init__(self, config: MomentRidgeConfig, context: Context) -> None:
         super().__init__(config, context)
         (features,), width, classes = context.shape, config.buffer, context.classes
-        size = 8 * width * (4 * width + 4 * FOLDS * classes + features + 2 * BLOCK) + 32 * classes**2
+        size = 8 * width * (2 * width + 4 * FOLDS * classes + features + 2 * BLOCK) + 32 * classes**2
         require_memory(self.device, size, "Lower `buffer`.")
         self.buffer = torch.randn(width, features, generator=context.generator("buffer")).to(self.device)
         self.ridge = Ridge(width, classes * FOLDS, self.device)  # its `cross` is each fold's weighted sum
@@ -53,16 +53,16 @@ class MomentRidge(Blockwise):
 
     def solve(self) -> Tensor:
         sums, (mass, squares) = self.ridge.cross.T, self.masses
-        scatter = sums.new_zeros(self.config.buffer, self.config.buffer)
-        for a, b, panel in self.ridge.spans():
-            scatter[a:b, a:] = panel
         used = mass > 0
-        scatter.addmm_(sums[used].T / mass[used], sums[used], alpha=-1)
+        folds = sums[used] / mass[used, None].sqrt()
+        scatter = [
+            torch.addmm(panel, folds[:, a:b].T, folds[:, a:], alpha=-1) for a, b, panel in self.ridge.spans()
+        ]
 
         seen = self.counts > 0
         by_class = (of.unflatten(0, (-1, FOLDS))[seen] for of in (sums, mass, squares))
         weights = sums.new_zeros(self.config.buffer + 1, len(seen))
-        weights[:, seen] = discriminant(Moments(scatter, *by_class))
+        weights[:, seen] = Discriminant(Moments(scatter, *by_class)).best()
         return weights
 
     def score(self, f: Tensor) -> Tensor:

@@ -34,13 +34,13 @@ def solve_symmetric(panels: Panels, gamma: float, right: Tensor) -> Tensor | Non
     worth_refining = right.is_cpu and len(right) >= REFINE_FROM * right.shape[1]
     if worth_refining and (solution := _refined(panels, gamma, right)) is not None:
         return solution
-    factor = _factor(panels, gamma, torch.float64)
+    factor = cholesky(panels, gamma, torch.float64)
     return _substitute(factor, right) if factor else None
 
 
 def _refined(panels: Panels, gamma: float, right: Tensor) -> Tensor | None:
     """A float32 factor, corrected by float64 residuals. None unless each correction gains a digit."""
-    if not (factor := _factor(panels, gamma, torch.float32)):
+    if not (factor := cholesky(panels, gamma, torch.float32)):
         return None
     solution, before = _substitute(factor, right), 1.0
     while before > REFINED:
@@ -57,8 +57,8 @@ def _refined(panels: Panels, gamma: float, right: Tensor) -> Tensor | None:
     return solution
 
 
-def _factor(panels: Panels, gamma: float, dtype: torch.dtype) -> Panels | None:
-    """Blocked Cholesky: G + gamma I = U'U. Nearly all of its work is matrix products."""
+def cholesky(panels: Panels, gamma: float, dtype: torch.dtype) -> Panels | None:
+    """U with G + gamma I = U'U, if there is one. Nearly all of the work is matrix products."""
     factor = [panel.to(dtype, copy=True) for panel in panels]
     for index, (a, b, panel) in enumerate(spans(factor)):
         panel.diagonal().add_(gamma)
@@ -76,12 +76,23 @@ def _factor(panels: Panels, gamma: float, dtype: torch.dtype) -> Panels | None:
     return factor
 
 
-def _substitute(factor: Panels, right: Tensor) -> Tensor:
+def forward(factor: Panels, right: Tensor) -> Tensor:
+    """U'^-1 right, in the factor's precision."""
     solution = right.to(factor[0].dtype, copy=True)
     for a, b, u in spans(factor):
         solution[a:b] = solve_triangular(u[:, : b - a].T, solution[a:b], upper=False)
         solution[b:] -= (solution[a:b].T @ u[:, b - a :]).T
+    return solution
+
+
+def backward(factor: Panels, right: Tensor) -> Tensor:
+    """U^-1 right."""
+    solution = right.clone()
     for a, b, u in reversed(list(spans(factor))):
         rest = solution[a:b] - u[:, b - a :] @ solution[b:]
         solution[a:b] = solve_triangular(u[:, : b - a], rest, upper=True)
-    return solution.double()
+    return solution
+
+
+def _substitute(factor: Panels, right: Tensor) -> Tensor:
+    return backward(factor, forward(factor, right)).double()

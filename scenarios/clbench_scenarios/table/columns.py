@@ -4,7 +4,6 @@ import json
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from clbench import Blob, Colours, Picture, UserError
+from clbench_scenarios.table.embedded import Embedded
 
 SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
@@ -21,15 +21,23 @@ def _name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def _on_disk(folder: Path, path: str) -> Path:
+    """A file that came from macOS has its accents written in the other way."""
+    forms = [] if path.isascii() else [folder / unicodedata.normalize(f, path) for f in ("NFC", "NFD")]
+    return next((file for file in (folder / path, *forms) if forms and file.exists()), folder / path)
+
+
 @dataclass(frozen=True)
 class Columns:
     path: Path
     table: pa.Table
     lines: list[int] | None = None
     """Each row's line in a text file."""
+    embedded: Embedded | None = None
+    """The column `image`, if it holds bytes."""
 
     def __contains__(self, name: str) -> bool:
-        return name in self.table.column_names
+        return name in self.table.column_names or (name == "image" and self.embedded is not None)
 
     def where(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}" if self.lines else f"{self.path}, row {row + 1}"
@@ -72,19 +80,18 @@ class Columns:
 
     def pictures(self, rows: list[int], colours: Colours) -> tuple[list[str], list[Picture]]:
         """Ids and images. Paths are relative to the table."""
-        column = self.table["image"]
-        embedded = pa.types.is_struct(column.type) or "binary" in str(column.type)
-        cells: list[Any] = column.to_pylist() if embedded else self.text("image")
+        cells = self.embedded.cells if self.embedded else [(path, 0, 0) for path in self.text("image")]
         folder = self.path if self.path.is_dir() else self.path.parent
         paths, pictures = [], []
         for row in rows:
-            cell = (
-                cells[row] if isinstance(cells[row], dict) else {"bytes" if embedded else "path": cells[row]}
-            )
-            content, path = cell.get("bytes"), (cell.get("path") or "").replace("\\", "/")
-            if not content and not path:
+            path, offset, length = cells[row]
+            path = path.replace("\\", "/")
+            if self.embedded and length:
+                blob = Blob(f"in {self.where(row)}", self.embedded.copy, (offset, length))
+            elif path:
+                blob = Blob.file(_on_disk(folder, path))
+            else:
                 raise UserError(f"{self.where(row)} has no image. Fill it in or remove the row.")
-            blob = Blob(f"in {self.where(row)}", content) if content else Blob.file(folder / path)
             paths.append(path)
             pictures.append(Picture(blob, colours=colours))
         return self.ids(rows, paths), pictures

@@ -1,12 +1,12 @@
 """What the labelled and the unlabelled scenario files share."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from clbench import Colours, Images, Picture, ScenarioConfig, some
+from clbench import Colours, ScenarioConfig, some
 
 Bands = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]
 Side = Annotated[int, Field(ge=1, le=1024)]
@@ -42,13 +42,11 @@ def locate(folder: Path | None, path: str) -> Path:
 
 
 def without_leaks(
-    pictures: Sequence[Picture], ids: Sequence[str], learnt: Sequence[bool]
+    identities: Sequence[Hashable], ids: Sequence[str], learnt: Sequence[bool]
 ) -> tuple[list[int], list[str]]:
-    """The rows to keep, and a note on the held-out images that are copies of `learnt` ones."""
-    identities = Images(pictures).identities
+    """The rows to keep, and a note on the held-out samples that are copies of `learnt` ones."""
     known = {identity for identity, used in zip(identities, learnt, strict=True) if used}
     kept = [row for row, identity in enumerate(identities) if learnt[row] or identity not in known]
     leaked = [ids[row] for row in sorted(set(range(len(ids))) - set(kept))]
-    return kept, [
-        f"Not scored, because the same image is in the training split: {some(leaked, 3)}."
-    ] if leaked else []
+    message = f"Not scored, because the same sample is in the training split: {some(leaked, 3)}."
+    return kept, [message] if leaked else []

@@ -1,6 +1,7 @@
 """Reads Parquet, CSV and folders into the same columns."""
 
 import csv
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,9 @@ from PIL import Image
 
 from clbench import UserError, is_litter, natural
 from clbench_scenarios.table.columns import Columns
+from clbench_scenarios.table.embedded import embedded_images, is_embedded
+
+MOST_ROWS, LARGEST_CSV, LARGEST_TABLE = 5_000_000, 2e9, 8e9
 
 
 class Layout(NamedTuple):
@@ -58,15 +62,39 @@ def _parquet(path: Path, layout: Layout) -> Columns:
         with pq.ParquetFile(path) as file:
             header = file.schema_arrow.names
             known = _known(path, header, layout)
-            wanted = [header[i] for i in known.values()]
-            schema = pa.schema([file.schema_arrow.field(name) for name in wanted])
-            table = pa.Table.from_batches(file.iter_batches(1024, columns=wanted), schema)
+            _limit_rows(path, file.metadata.num_rows)
+            wanted = {name: header[i] for name, i in known.items()}
+            if "image" in wanted and is_embedded(file.schema_arrow.field(wanted["image"]).type):
+                images = embedded_images(path, wanted.pop("image"))
+            else:
+                images = None
+            schema = pa.schema([file.schema_arrow.field(name) for name in wanted.values()])
+            table = pa.Table.from_batches(
+                _bounded(path, file.iter_batches(1024, columns=schema.names)), schema
+            )
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"Cannot read {path} as Parquet: {error} Write the file again.") from error
-    return Columns(path, table.rename_columns(list(known)))
+    return Columns(path, table.rename_columns(list(wanted)), embedded=images)
+
+
+def _limit_rows(path: Path, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise UserError(f"{path} has more than {MOST_ROWS:,} rows, which is the limit. Use a part of it.")
+
+
+def _bounded(path: Path, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    size = 0
+    for batch in batches:
+        if (size := size + batch.nbytes) > LARGEST_TABLE:
+            raise UserError(f"{path} holds over {LARGEST_TABLE / 1e9:g} GB besides images. Use a part of it.")
+        yield batch
 
 
 def _csv(path: Path, layout: Layout) -> Columns:
+    if path.stat().st_size > LARGEST_CSV:
+        raise UserError(
+            f"{path} is larger than {LARGEST_CSV / 1e9:g} GB, the limit for CSV. Save it as Parquet."
+        )
     csv.field_size_limit(2**30)  # one cell holds all of a row's features
     rows = {}
     try:
@@ -76,6 +104,7 @@ def _csv(path: Path, layout: Layout) -> Columns:
             reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
             for cells in reader:
                 if any(map(str.strip, cells)):
+                    _limit_rows(path, len(rows))
                     rows[reader.line_num] = cells
     except (UnicodeError, csv.Error) as error:
         raise UserError(f"Cannot read {path}: {error}. Save it as CSV in UTF-8.") from error

@@ -93,5 +93,7 @@ class UnlabelledTable(SelfSupervised):
 
 
 def _apart(patches: list[Patch], pictures: list[Picture], learnt: str) -> Part:
-    kept, notes = without_leaks(pictures, [p.id for p in patches], [p.split == learnt for p in patches])
+    kept, notes = without_leaks(
+        Images(pictures).identities, [p.id for p in patches], [p.split == learnt for p in patches]
+    )
     return [patches[row] for row in kept], [pictures[row] for row in kept], notes

@@ -1,0 +1,59 @@
+"""Results of every format that was ever written open whole. Never rewrite the folders in tests/fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import timm
+
+import clbench
+from clbench.choices import choose_scenario
+from clbench.store import Results
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ACIL, SLDA, MAE = "5e44cad2c774e3ea", "b78f5e9f52eb19bd", "48a82173975894dc"
+
+
+@pytest.fixture
+def results(tmp_path):
+    return Results(shutil.copytree(FIXTURES / "format-1", tmp_path / "results"))
+
+
+def contains(new, old):
+    if isinstance(old, dict):
+        return all(contains(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return all(contains(*pair) for pair in zip(new, old, strict=True))
+    return new == old
+
+
+def test_no_field_of_a_record_is_lost(results):
+    records = list(results)
+    assert (len(records), results.ignored) == (3, {})
+    for record in records:
+        assert contains(record.model_dump(mode="json"), json.loads(results.path(record.run_id).read_bytes()))
+    assert "`gamma` is too small" in next(results.failures()).error
+
+
+def test_the_tables_and_the_site_have_every_run(results, cli):
+    frame = clbench.results().set_index("run_id")
+    assert frame.loc[ACIL, ["amca", "label", "board_id", "row_id"]].tolist() == [
+        0.5765791423543576, "Zoë's, \"small\"", "dfb36df7c01f", "3e9c20ba81e0",
+    ]  # fmt: skip
+    assert frame.loc[MAE, "micro_map"] == 0.28270812611500395
+    assert frame.loc[SLDA, "backbone"] == "test_vit=w.safetensors"
+    assert len(clbench.results("FROM metrics")) == 37 + 9 + 46
+    assert "Boards: 3, rows: 3" in cli("leaderboard").out
+
+
+@pytest.mark.parametrize("run_id", [ACIL, MAE])
+def test_the_predictions_still_give_the_scores(run_id, results):
+    record = results.get(run_id)
+    scenario = choose_scenario(record.scenario.name, settings=record.scenario.config).scenario
+    scores = scenario.score(scenario.stream(), results.predictions(record))
+    assert [metric.value for metric in scores] == pytest.approx([metric.value for metric in record.metrics])
+
+
+def test_the_encoder_loads(results):
+    assert timm.create_model(f"local-dir:{results.artifacts(MAE)}", pretrained=True).num_features == 16

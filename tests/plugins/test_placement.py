@@ -1,0 +1,58 @@
+"""As much of the CUDA path as a CPU can show: every tensor is on the device where it is used."""
+
+import pytest
+import torch
+
+import clbench
+from clbench.conformance import Candidate
+from clbench_plugins import clbench_strategies
+from support.elsewhere import DEVICE, Elsewhere, Generator
+from support.speed import random_backbone
+from support.tables import image_scenario
+
+OWN = [spec.name for spec in clbench_strategies() if "avalanche" not in spec.target]
+
+
+@pytest.fixture
+def elsewhere(monkeypatch):
+    monkeypatch.setattr("clbench.job.choose_device", lambda name: DEVICE)
+    monkeypatch.setattr(torch, "Generator", Generator)
+    with Elsewhere():
+        yield
+
+
+def test_the_pretended_device_refuses_what_cuda_refuses(elsewhere):
+    there, here = torch.ones(2, device=DEVICE), torch.ones(2)
+    for mistake in (
+        lambda: there + here,
+        there.numpy,
+        lambda: here[there.long()],
+        lambda: (here.to(DEVICE) * 2).dot(here),
+    ):
+        with pytest.raises(RuntimeError, match="device"):
+            mistake()
+    assert (there.cpu() + here).device != DEVICE
+
+
+@pytest.mark.parametrize("held", [0, 1e9])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *((name, {}) for name in OWN),
+        ("aef-ocl", {"pseudo": "expected"}),
+        ("lump", {"mix_each_image": True}),
+        ("er", {"hidden": [4]}),
+    ],
+)
+def test_a_strategy_keeps_to_its_device(name, settings, held, elsewhere, monkeypatch):
+    monkeypatch.setattr("clbench.feed.room", lambda device: held)
+    loop = Candidate(name, settings, "auto").run()
+    assert loop.feed.y.device == DEVICE
+    assert len(loop.predictions) == 3
+
+
+@pytest.mark.parametrize("settings", [{}, {"finetune": True}])
+def test_a_backbone_keeps_to_its_device(settings, elsewhere, monkeypatch, tmp_path):
+    monkeypatch.setattr("clbench.inference._packed", lambda linear: linear.forward)  # only the CPU packs
+    settings = settings | {"backbone": random_backbone(tmp_path, "test_vit")}
+    assert clbench.run(image_scenario(tmp_path / "own"), "er", settings=settings).backbone

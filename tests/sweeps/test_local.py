@@ -1,0 +1,111 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+import clbench
+from clbench.store import Results
+from clbench.sweeps.local import Local
+from support import slow
+from support.speed import random_backbone
+from support.tables import image_scenario
+
+DIGITS = "sweep", "--scenario", "digits"
+
+
+def test_a_grid_gives_the_runs_that_run_would(cli):
+    command = *DIGITS, "--strategy", "acil", "--strategy", "slda", "--set", "buffer=32", "--set", "gamma=1,10"
+    runs = cli(*command, "--jobs", 2, "--json").runs
+    expected = [(s, g, seed) for s, g in (("acil", 1), ("acil", 10), ("slda", None)) for seed in range(3)]
+    assert [(run["strategy"], run["config"].get("gamma"), run["seed"]) for run in runs] == expected
+    alone = clbench.run("digits", "acil", seed=2, settings={"buffer": 32, "gamma": 10}, results="alone")
+    assert (runs[5]["run_id"], runs[5]["metrics"]) == (alone.run_id, alone.final)
+    assert all(run["reused"] for run in cli(*command, "--json").runs)
+    assert "acil gamma=10.0" in cli(*command).out
+
+
+def test_a_failed_run_costs_only_itself_and_is_tried_again(cli):
+    command = *DIGITS, "--strategy", slow.STRATEGY, "--seed", 0, "--set", "fault=raises,dies,none", "--json"
+    first = cli(*command, code=1)
+    assert [run["config"]["fault"] for run in first.runs] == ["none"]
+    assert "ValueError: on purpose" in first.err
+    assert "It was killed" in first.err
+    assert len(list(Results(Path("results")).failures())) == 2
+    Path("mended").touch()
+    assert [run["reused"] for run in cli(*command).runs] == [False, False, True]
+    assert not list(Results(Path("results")).failures())
+
+
+def test_the_python_api_gives_a_frame_with_the_failures():
+    frame = clbench.sweep(
+        "digits", slow.STRATEGY, seeds=range(2), grid={"fault": ["", "raises"]}, jobs=2, label="x"
+    )
+    assert frame.groupby("config.fault")["amca"].count().to_dict() == {"": 2, "raises": 0}
+    assert frame["error"].dropna().str.contains("on purpose").tolist() == [True, True]
+    stored = clbench.results()
+    assert (
+        stored[["seed", "amca"]].sort_values("seed").values.tolist()
+        == frame.dropna(subset="amca").sort_values("seed")[["seed", "amca"]].values.tolist()
+    )
+    assert clbench.results("SELECT DISTINCT label FROM runs")["label"].tolist() == ["x"]
+    (first, *_), (second, *_) = slow.steps(0), slow.steps(1)
+    assert first[2] != second[2]
+    assert first[3] == max(1, torch.get_num_threads() // 2)
+
+
+def test_features_are_extracted_once(tmp_path):
+    settings = {"backbone": random_backbone(tmp_path, "test_vit")}
+    frame = clbench.sweep(
+        image_scenario(tmp_path / "own"), ["slda", "er"], seeds=[0, 1], settings=settings, jobs=2
+    )
+    assert sorted(frame["features_cached"]) == [False, True, True, True]
+    assert frame["features_seconds"].nunique() == 1
+
+
+def test_selection_runs_the_best_config_on_held_out_training_data(cli):
+    options = {"settings": {"buffer": 64}, "grid": {"gamma": [1e4, 1, 1e-6]}, "seeds": [0, 1]}
+    frame = clbench.sweep("digits", "acil", select=True, **options)
+    trials = clbench.results(results="results/selection")
+    best = trials.loc[trials["amca"].idxmax(), "config.gamma"]
+    assert (len(trials), best != 1e4) == (3, True)
+    assert frame[["config.gamma", "label"]].values.tolist() == [[best, "selected"]] * 2
+    assert len(clbench.results()) == 2
+    trial, whole = (next(iter(Results(Path(folder)))) for folder in ("results/selection", "results"))
+    assert sum(trial.scenario.samples) + trial.metrics[-1].support == sum(whole.scenario.samples)
+
+
+def test_selection_in_a_self_supervised_scenario_leaves_the_test_split_alone():
+    scenario = clbench.choices.choose_scenario("digits-ssl").scenario
+    part = scenario.for_selection(stream := scenario.stream())
+    assert (
+        sorted([*part.held_out["probe-train"], *part.held_out["probe-test"]])
+        == stream.held_out["probe-train"].tolist()
+    )
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_runs_checkpoint_when_their_sweep_is_stopped(number, cli):
+    command = [*DIGITS, "--strategy", slow.STRATEGY, "--seed", "0", "--set", "fault=dawdles", "--json"]
+    with subprocess.Popen([sys.executable, "-m", "clbench", *command], stderr=-1, text=True) as sweep:
+        slow.wait_until(lambda: slow.steps(0))
+        worker = psutil.Process(slow.steps(0)[0][2])
+        sweep.send_signal(number)
+        assert number == signal.SIGKILL or "The same command resumes" in sweep.stderr.read()
+    slow.wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    Path("mended").touch()
+    assert cli(*command).runs
+    assert len(slow.steps(0)) == len({step[:2] for step in slow.steps(0)}) == 47
+
+
+def test_runs_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(
+        "clbench.sweeps.local.choose_device", lambda name: torch.device("cuda", int(name[5:] or 0))
+    )
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    assert Local(None, "auto").free == ["cuda:0", "cuda:1"]
+    assert Local(3, "cuda").free == ["cuda:0", "cuda:1", "cuda:0"]
+    assert Local(2, "cuda:1").free == ["cuda:1", "cuda:1"]
