@@ -43,7 +43,8 @@ class Preprocessing:
         mean, std = (
             (255 * torch.tensor([self.mean, self.std])).view(2, 3, 1, 1).to(x.device, non_blocking=True)
         )
-        return ((x - mean) / std).contiguous(memory_format=torch.channels_last)  # grey broadcasts to RGB
+        x = (x - mean) / std  # grey broadcasts to RGB
+        return x.contiguous(memory_format=torch.channels_last)
 
     def at(self, size: int | None) -> "Preprocessing":
         return replace(self, resize=self.resize * size // self.crop, crop=size) if size else self

@@ -32,10 +32,10 @@ class Compiler:
             # Without the option, kernels are chosen by timing, and so is the rounding.
             fast = torch.compile(module, dynamic=False, options={"deterministic": True})
             outputs = fast(*inputs)
-            total = sum(output.sum() for output in (outputs if isinstance(outputs, tuple) else [outputs]))
+            totals = [output.sum() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
             if weights := [weight for weight in module.parameters() if weight.requires_grad]:
                 with torch.autocast(inputs[0].device.type, enabled=False):
-                    torch.autograd.grad(total, weights, allow_unused=True)  # compiles the backward pass
+                    torch.autograd.grad(totals, weights, allow_unused=True)  # compiles the backward pass
             return fast
         except torch.OutOfMemoryError:
             raise

@@ -1,6 +1,6 @@
 """`clbench list`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -32,9 +32,8 @@ def _describe(spec: Spec) -> None:
     import clbench
 
     is_scenario = isinstance(spec, ScenarioSpec)
-    plugin: type[clbench.Scenario | clbench.Strategy] = registry.load(
-        spec, clbench.Scenario if is_scenario else clbench.Strategy
-    )[0]
+    base: Any = clbench.Scenario if is_scenario else clbench.Strategy
+    plugin: Any = registry.load(spec, base)[0]
     print(f"{spec.name}, version {spec.version}: {spec.summary}\n")
     print(f"Settings, for {'--scenario-set' if is_scenario else '--set'} KEY=VALUE:")
     schema = plugin.Config.model_json_schema()["properties"]

@@ -30,4 +30,5 @@ def test_scale(benchmark, stream, strategy, tmp_path, capsys):
     )
     with capsys.disabled():
         print(f"\n{stream}, {strategy}: {time.perf_counter() - start:.1f} s ({phases}), peak {peak:.2f} GB")
+        print(f"AMCA {record.final['amca']:.1%}")
     assert record.final["amca"] > 1.2 / len(record.scenario.classes)

@@ -58,6 +58,7 @@ def test_only_methods_with_three_seeds_are_ranked(base):
 def test_nothing_incomparable_shares_a_board_or_a_row(base):
     others = [{"version": "2"}, {"fingerprint": "f" * 64}, {"config": {"batch_size": 5}}, {"name": "other"}]
     assert len(boards(clone(base, "a", 0, 0.5, scenario) for scenario in [None, *others])) == 5
+    base.strategy.version = "1"
     variants = [{}, {"version": "2"}, {"config": base.strategy.config | {"shrinkage": 0.5}}]
     (board,) = boards(
         [*(clone(base, "a", 0, 0.5, **variant) for variant in variants), clone(base, "a", 0, 0.5)]

@@ -36,7 +36,7 @@ def test_json_is_alone_on_stdout(cli, monkeypatch):
     [
         ("run --scenario digit --strategy acil", "Unknown scenario 'digit'. Did you mean 'digits'"),
         ("run --scenario digits --strategy aef_ocl", "Did you mean 'aef-ocl'. Choose from: acil, aef-ocl"),
-        ("run --scenario absent.toml --strategy acil", "Cannot read the scenario file absent.toml"),
+        ("run --scenario absent.toml --strategy acil", "Cannot read absent.toml"),
         ("run --scenario noise --strategy acil", "self-supervised scenario. These fit it: .*autoencoder"),
         ("list nothing", "Unknown scenario or strategy"),
         ("--set gama=1", "Unknown aef-ocl setting 'gama'. Did you mean 'gamma'"),

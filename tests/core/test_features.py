@@ -116,9 +116,9 @@ def test_bfloat16_is_dropped_where_it_changes_the_features(job, monkeypatch, cap
 
 def test_a_cpu_run_says_how_long_it_takes_and_names_a_smaller_backbone(job, monkeypatch, capsys):
     monkeypatch.setattr(features, "SMALL_PARAMETERS", 1000)
-    extract(job.backbone, smooth_images(3, 16, 16))
+    extract(job.backbone, smooth_images(9, 16, 16))
     message = capsys.readouterr().err
-    assert "3 images" in message
+    assert "9 images" in message
     assert "will take about" in message
     assert "--set backbone=vit_small" in message
 

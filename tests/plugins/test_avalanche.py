@@ -11,7 +11,6 @@ from torch.testing import assert_close
 import clbench
 from clbench import Batch, Context, Task
 from clbench.conformance import Candidate
-from clbench.registry import installed
 from clbench_plugins.avalanche import methods
 from clbench_plugins.avalanche.adapter import Wrapped
 from clbench_plugins.avalanche.state import dataset
@@ -27,7 +26,7 @@ from clbench_plugins.avalanche.state import dataset
     ],
 )
 def test_wrapped_equals_avalanche_driven_directly(name, direct, options):
-    candidate = Candidate(installed().strategy(name), {"hidden": [8], "momentum": 0.5}, "cpu")
+    candidate = Candidate(name, {"hidden": [8], "momentum": 0.5}, "cpu")
     loop, job = candidate.run(), candidate.usual
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(192, 8), torch.nn.ReLU(), torch.nn.Linear(8, 4))
@@ -67,7 +66,7 @@ def test_si_finds_the_importance_that_its_definition_gives():
 
 @pytest.mark.parametrize("name", ["ewc", "mas"])
 def test_a_penalty_too_steep_for_sgd_holds_the_weights_instead_of_diverging(name):
-    candidate = Candidate(installed().strategy(name), {"strength": 1e12}, "cpu")
+    candidate = Candidate(name, {"strength": 1e12}, "cpu")
     first, *_, last = (predicted["answers"] for predicted in candidate.run().predictions)
     assert np.abs(last - first).max() < 1
 

@@ -17,7 +17,6 @@ from torch.testing import assert_close
 import clbench
 from clbench import Batch, Context, Task
 from clbench.conformance import Candidate
-from clbench.registry import installed
 from clbench.trial import USUAL
 from clbench_plugins.gradient import er
 from clbench_plugins.gradient.memory import Memory
@@ -46,7 +45,7 @@ STREAMING = ["naive", "ewc", "lwf", "mas", "si", "agem", "gem", "er", "er-ace"]
 
 
 def candidate(name, **settings):
-    return Candidate(installed().strategy(name), settings, "cpu")
+    return Candidate(name, settings, "cpu")
 
 
 def answers(name, **settings):

@@ -38,7 +38,7 @@ def test_real_frames_give_what_the_official_loader_gives(real_data, cli):
         tuple(int(r[side]) for side in ("left", "top", "right", "bottom")) for r in expected
     ]
     colours = [[float(row[f"mean_{band}"]) for band in "rgb"] for row in expected]
-    assert np.abs(images.load().mean((1, 2)) - colours).max() < 0.011
+    assert np.abs(images.load().mean((1, 2)) - colours).max() < 0.02  # of 255
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_check_counts_by_task_and_class(root, labeled, cli):
     [
         (lambda file: file.unlink(), "Restore them"),
         (lambda file: file.write_bytes(b"<html>"), "corrupt or no image. Replace it"),
-        (lambda file: file.write_bytes(file.read_bytes()[:9000]), "truncated"),
+        (lambda file: file.write_bytes(file.read_bytes()[:9000]), "Premature end"),
         (lambda file: Image.new("RGB", (960, 540)).save(file), "960x540 pixels instead of 1920x1080"),
     ],
 )

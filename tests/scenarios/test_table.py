@@ -161,7 +161,7 @@ def test_an_evaluation_image_that_was_trained_on_is_not_scored(tmp_path):
     found = stream(file)
     assert [found.ids[row] for row in found.held_out["test"]] == ["8.png", "10.png", "11.png"]
     assert np.array_equal(found.inputs.load()[found.ids.index("10.png")], Image.open(tmp_path / "10.png"))
-    assert found.notes == ["Not scored, because the same image is in the training split: 9.png."]
+    assert found.notes == ["Not scored, because the same sample is in the training split: 9.png."]
 
 
 def test_balancing_helps_the_rare_classes_of_given_features(tmp_path):

@@ -49,7 +49,7 @@ def test_a_probe_in_folders_has_one_label_for_each_image(file):
         (folder / f"{i}.png").write_bytes(png(i % 15))
     stream = choose_scenario(file, settings={"probe": "probe"}).scenario.stream()
     assert [stream.label_names(row) for row in stream.held_out["probe-test"]] == [["a"], ["a"], ["b"]]
-    assert stream.notes == ["Not scored, because the same image is in the training split: val/b/15.png."]
+    assert stream.notes == ["Not scored, because the same sample is in the training split: val/b/15.png."]
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,9 @@ def clone(record, strategy, seed, score, scenario=None, seconds=1.0, state=1000,
         "label": label,
         "scenario": record.scenario.model_copy(update=scenario),
         "strategy": record.strategy.model_copy(update={"name": strategy, **declared}),
-        "seconds": record.seconds.model_copy(update={"total": seconds}),
+        "seconds": record.seconds.model_copy(update={"total": float(seconds)}),
         "resources": record.resources.model_copy(update={"state_bytes": state}),
-        "metrics": [metric.model_copy(update={"value": score}) for metric in record.metrics],
+        "metrics": [metric.model_copy(update={"value": float(score)}) for metric in record.metrics],
     }
     return sealed(record.model_copy(update=changes))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from clbench.sweeps.slurm import Cluster
 from support import slow
 
 PARTITION = os.environ.get("CLBENCH_TEST_PARTITION")
@@ -18,7 +19,7 @@ def slurm(*command):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def test_a_sweep_survives_preemption_and_its_own_restart_and_equals_the_local_one(cli):
+def test_a_sweep_survives_preemption_and_its_own_restart_and_equals_the_local_one(cli, monkeypatch):
     command = ["sweep", "--scenario", "digits", "--strategy", slow.STRATEGY, "--seed", "0", "--seed", "1"]
     command += ["--set", "fault=dawdles", "--device", "cpu", "--json"]
     cluster = [*command, "--slurm", PARTITION, "--memory", "2G", "--minutes", "30"]
@@ -36,9 +37,14 @@ def test_a_sweep_survives_preemption_and_its_own_restart_and_equals_the_local_on
             lambda job=job: "PENDING" in slurm("squeue", "--array", f"--jobs={job}", "--format=%T")
         )
     Path("mended").touch()
-    for job in jobs:
-        slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would wait two minutes
+    submit = Cluster.submit
 
+    def submit_and_release(self, orders):
+        submit(self, orders)
+        for job in jobs:
+            slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm would wait two minutes
+
+    monkeypatch.setattr(Cluster, "submit", submit_and_release)
     resumed = cli(*cluster)
     assert "Submitted 0 runs to Slurm; 2 were in its queue already" in resumed.err
     for seed in (0, 1):

@@ -77,8 +77,7 @@ class Discriminant:
         means, deviations, probes = forward(factor, self.columns).split(sizes, 1)
         dimensions = max(len(probes) - ridge * float(probes.square().sum()) / PROBES, 0)
         optimism = 1 / max(1 - dimensions / self.samples, 0.01)  # Eq. 4
-        measured = torch.zeros_like(self.trust).index_add_(0, self.owners, deviations.square().sum(0))
-        noise = torch.lerp(dimensions * optimism * self.inverse_counts, measured, self.trust)
+        noise = self.noise(deviations, dimensions * optimism)
         weights, products = backward(factor, means), product(means.T, means.T)
         covariances = (products - ridge * product(weights.T, weights.T)) * optimism**2  # of the scores
         products.diagonal().sub_(noise)
@@ -90,6 +89,11 @@ class Discriminant:
         right = torch.special.log_ndtr(margins.double().fill_diagonal_(torch.inf)).sum(1).exp()  # Eq. 5
         weights = weights.double() / self.unit
         return Fit(float(right.mean()), torch.cat([weights, (biases - self.centre @ weights)[None]]))
+
+    def noise(self, deviations: Tensor, of_one_sample: float) -> Tensor:
+        """What sampling adds to each mean's squared length: as its folds show it, else as the pool does."""
+        measured = torch.zeros_like(self.trust).index_add_(0, self.owners, deviations.square().sum(0))
+        return torch.lerp(of_one_sample * self.inverse_counts, measured, self.trust)
 
     def best(self) -> Tensor:
         """Of equals, the fit with the largest ridge."""

@@ -96,7 +96,7 @@ def _csv(path: Path, layout: Layout) -> Columns:
             f"{path} is larger than {LARGEST_CSV / 1e9:g} GB, the limit for CSV. Save it as Parquet."
         )
     csv.field_size_limit(2**30)  # one cell holds all of a row's features
-    rows = {}
+    rows: dict[int, list[str]] = {}
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             delimiter = max(",;\t", key=next((line for line in file if line.strip()), "").count)
