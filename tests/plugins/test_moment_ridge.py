@@ -61,8 +61,9 @@ def test_it_equals_its_equations_sample_by_sample(monkeypatch):
         centre = sum(mass[k] * mean[k] for k in own) / sum(mass[k] for k in own)
         offsets = {k: mean[k] - centre for k in own}
         pairs = [(mass[j] * mass[k], offsets[j] @ precision @ offsets[k]) for j in own for k in own if j != k]
-        norm = centre @ precision @ centre + sum(w * dot for w, dot in pairs) / sum(w for w, _ in pairs)
-        scores.append(x @ precision @ centre - norm / 2)
+        noise = -sum(w * dot for w, dot in pairs) / sum(w for w, _ in pairs)
+        n = sum(mass[k] for k in own) ** 2 / sum(v**2 for k in own for v, _ in cells[k])
+        scores.append(x @ precision @ centre - (centre @ precision @ centre - n / (n + 1) * noise) / 2)
     expected = torch.stack(scores, 1)
     found = strategy.classify(f)
     found, expected = ((s - s.mean(1, keepdim=True)) for s in (found, expected))
@@ -100,3 +101,16 @@ def test_without_any_spread_it_is_the_nearest_mean(copies):
     assert (
         trained(f.repeat(copies, 1), y.repeat(copies), classes=4).classify(f).argmax(1).tolist() == y.tolist()
     )
+
+
+def test_many_classes_of_a_few_samples_do_better_than_by_their_nearest_mean():
+    counts = [12, 9, 7, 5, 4, 3, 2, 2, 1, 1] * 2
+    (x, y), found, nearest = clouds([100] * 20, 1, distance=0.8), 0, 0
+    for seed in range(2, 8):
+        f, labels = clouds(counts, seed, distance=0.8)
+        strategy = trained(f, labels, classes=20)
+        expanded, known = ((rows @ strategy.buffer.T).relu() for rows in (x, f))
+        means = torch.stack([known[labels == c].mean(0) for c in range(20)])
+        found += recalls(strategy.classify(x), y).mean()
+        nearest += recalls(-torch.cdist(expanded, means), y).mean()
+    assert found > nearest

@@ -3,17 +3,21 @@
 Equation numbers are those of docs/moment-ridge.md.
 """
 
+from itertools import takewhile
 from typing import NamedTuple
 
 import torch
+from scipy.optimize import brentq
 from torch import Tensor
 
 from clbench_plugins.analytic.triangle import Panels, backward, cholesky, forward, product
 
-RIDGES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
+RIDGES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 """As multiples of the covariance's mean eigenvalue."""
 PROBES = 64
 """Random vectors for Hutchinson's estimate of a trace."""
+MOST_FITTED = 0.6
+"""Beyond this many effective dimensions for each sample, a fit's predicted accuracy is not to be trusted."""
 PRIOR_FOLDS = 0.5
 """How many folds the pooled estimate of a mean's noise is worth."""
 
@@ -44,9 +48,12 @@ class Discriminant:
         mass, used = masses.sum(1), masses > 0
         means = sums.sum(1) / mass[:, None]
         self.centre = means.mean(0)
-        freedom = float((masses[used] - squares[used] / masses[used]).sum())
-        self.samples = max(freedom**2 / float(squares.sum()), 1)
-        """How many equal samples the covariance is worth."""
+        weights = squares[used] / masses[used]
+        self.samples = (masses[used] / weights - 1).clamp(min=0).cpu()
+        """Of each fold, less the one that its mean uses up."""
+        freedom = max(float(self.samples @ weights.cpu()), 1e-300)
+        self.shares = weights.cpu() / freedom
+        """Of one of those samples in the covariance."""
         variance = float(sum(panel.diagonal().sum() for panel in scatter)) / len(self.centre)
         size = float(means.square().mean())
         if variance > 1e-12 * size * float(mass.sum()):
@@ -76,12 +83,14 @@ class Discriminant:
         sizes = len(self.trust), len(self.owners), PROBES
         means, deviations, probes = forward(factor, self.columns).split(sizes, 1)
         dimensions = max(len(probes) - ridge * float(probes.square().sum()) / PROBES, 0)
-        optimism = 1 / max(1 - dimensions / self.samples, 0.01)  # Eq. 4
-        noise = self.noise(deviations, dimensions * optimism)
+        if dimensions > MOST_FITTED * self.samples.sum() and ridge != RIDGES[0]:
+            return None
+        length, optimism = self._new_sample(dimensions)
+        noise = self.noise(deviations, length)
         weights, products = backward(factor, means), product(means.T, means.T)
-        covariances = (products - ridge * product(weights.T, weights.T)) * optimism**2  # of the scores
+        covariances = (products - ridge * product(weights.T, weights.T)) * optimism  # of the scores
+        biases = (noise / (1 + self.inverse_counts) - products.diagonal()) / 2  # Eq. 2
         products.diagonal().sub_(noise)
-        biases = -products.diagonal() / 2  # Eq. 2
 
         scores = products + biases
         variances = covariances.diagonal()[:, None] + covariances.diagonal() - 2 * covariances
@@ -90,6 +99,18 @@ class Discriminant:
         weights = weights.double() / self.unit
         return Fit(float(right.mean()), torch.cat([weights, (biases - self.centre @ weights)[None]]))
 
+    def _new_sample(self, dimensions: float) -> tuple[float, float]:
+        """Its squared distance from its mean, and how much more its scores vary than a training sample's."""
+
+        def surplus(length: float) -> float:
+            return float(self.samples @ (1 - 1 / (1 + self.shares * length))) - dimensions  # Eq. 4
+
+        if self.samples.sum() < 0.5:
+            return 0, 1
+        most = 100 * dimensions + 1
+        length = brentq(surplus, 0, most) if surplus(most) > 0 else most
+        return length, 1 / float(self.samples @ (self.shares / (1 + self.shares * length) ** 2))
+
     def noise(self, deviations: Tensor, of_one_sample: float) -> Tensor:
         """What sampling adds to each mean's squared length: as its folds show it, else as the pool does."""
         measured = torch.zeros_like(self.trust).index_add_(0, self.owners, deviations.square().sum(0))
@@ -97,4 +118,4 @@ class Discriminant:
 
     def best(self) -> Tensor:
         """Of equals, the fit with the largest ridge."""
-        return max(filter(None, map(self.fit, reversed(RIDGES))), key=lambda fit: fit.accuracy).weights
+        return max(filter(None, takewhile(bool, map(self.fit, RIDGES))), key=lambda fit: fit.accuracy).weights
