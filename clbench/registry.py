@@ -1,4 +1,7 @@
-"""Finds the installed scenarios and strategies, and strategies that are given as a file or a class."""
+"""Finds the installed scenarios and strategies, and strategies that are given as a file or a class.
+
+What listing the built-in ones does not need is imported late.
+"""
 
 import ast
 from dataclasses import replace
@@ -8,9 +11,8 @@ from pathlib import Path
 from typing import TypeVar
 
 import pluggy
-from packaging.requirements import Requirement
 
-from clbench import source, specs
+from clbench import specs
 from clbench.errors import UserError, described, unknown
 from clbench.specs import ScenarioSpec, Spec, StrategySpec
 
@@ -84,13 +86,19 @@ def _built_in(point: EntryPoint) -> bool:
 
 
 def _check_requirements(point: EntryPoint) -> None:
-    for wanted in map(Requirement, (point.dist and not _built_in(point) and point.dist.requires) or []):
+    if point.dist is None or _built_in(point):
+        return
+    from packaging.requirements import Requirement
+
+    for wanted in map(Requirement, point.dist.requires or []):
         if wanted.name.lower() == "clbench" and not wanted.specifier.contains(version("clbench"), True):
             raise ImportError(f"it needs {wanted}, but this is {version('clbench')}. Upgrade one of them.")
 
 
 def _target_fault(spec: Spec) -> str | None:
     """What can be told without importing the class, and torch with it."""
+    from clbench import source
+
     module, colon, _ = spec.target.partition(":")
     if not colon or not (file := source.module_file(module)):
         return f"its target {spec.target} is no module:Class that can be found."
@@ -121,6 +129,8 @@ def installed() -> Registry:
 
 def load(spec: Spec, base: type[T]) -> tuple[type[T], str]:
     """The class that `spec` points at, and the fingerprint of its code."""
+    from clbench import source
+
     try:
         target, code = source.load(spec.target)
     except (Exception, SystemExit) as error:

@@ -11,9 +11,7 @@ from typing import Annotated
 
 import typer
 
-from clbench import registry
 from clbench.errors import UserError
-from clbench.storage import atomic
 
 
 def new_plugin(
@@ -21,6 +19,9 @@ def new_plugin(
     scenario: Annotated[bool, typer.Option("--scenario", help="A scenario instead of a strategy.")] = False,
 ) -> None:
     """Write an installable package with a working strategy or scenario, and its test."""
+    from clbench import registry
+    from clbench.storage import atomic
+
     folder = folder.expanduser()
     name = folder.resolve().name
     package, installed = name.replace("-", "_").lower(), registry.installed()
