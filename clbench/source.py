@@ -116,7 +116,8 @@ def _is_stale(name: str, file: Path, code: str) -> bool:
     """Whether this process, a notebook perhaps, may hold an earlier version."""
     if name in _imported:
         return _imported[name] != (file, code)
-    return name in sys.modules and file.stat().st_mtime > psutil.Process().create_time() - 1
+    started = psutil.Process().create_time() + 1  # which is up to a second early
+    return name in sys.modules and file.stat().st_mtime > started
 
 
 def _forget(modules: Modules) -> None:

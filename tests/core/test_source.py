@@ -1,9 +1,11 @@
 """Strategies from files, and a plugin's code in its run ids."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.metadata import EntryPoint, PathDistribution
 
+import psutil
 import pytest
 
 import clbench
@@ -80,6 +82,17 @@ def test_an_edit_gives_a_new_run_of_the_new_code_and_a_comment_does_not(form, tm
     second = clbench.run("digits", strategy)
     assert (favourite(first), favourite(second)) == ("3", "5")
     assert first.row_id != second.row_id
+
+
+@pytest.mark.parametrize(("age", "kept"), [(0.9, True), (60, False)])
+def test_an_imported_module_is_kept_unless_it_was_written_after_the_process_began(age, kept, tmp_path):
+    """A checkout that is made just before the process must not count as an edit."""
+    write(tmp_path / "mine", ".helper")
+    sys.path.insert(0, str(tmp_path))
+    for file in (tmp_path / "mine").iterdir():
+        os.utime(file, (psutil.Process().create_time() + age,) * 2)
+    held = import_module("mine.method").Constant
+    assert (source.load("mine.method:Constant")[0] is held) == kept
 
 
 def test_a_file_strategy_is_known_by_its_code_and_not_its_folder(cli, tmp_path):

@@ -51,9 +51,7 @@ def add_expected(ridge: Ridge, buffer: Tensor, mu: Tensor, sigma: Tensor, counts
         series = []
         for i, c in enumerate(classes[first : first + CLASSES_AT_ONCE], first):
             s = spreads[i].clamp(min=1e-30)
-            directions = (buffer * sigma[c].to(dtype)).div_(
-                s.to(dtype)[:, None]
-            )  # r = directions directions'
+            directions = (buffer * sigma[c].to(dtype)).div_(s.to(dtype)[:, None])  # their products are r
             # The units are drawn alike, so the first few show how large correlations get.
             largest = float(product(directions[:PANEL], directions[:PANEL]).fill_diagonal_(0).abs().max())
             expected[i], terms, rest = _hermite(means[i], s, largest)
