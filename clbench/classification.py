@@ -67,12 +67,16 @@ class Classification(Scenario):
     """Scores all of the one held-out split after every task."""
 
     def for_selection(self, stream: Stream) -> Stream:
-        """The last fifth of each class in each task. A random fifth would share scenes with the rest."""
+        """The first fifth of each class in each task.
+
+        A random fifth would share scenes with the rest. Without the last fifth, a task would end on another
+        mix of classes, and that decides the score of a method that favours its last batches.
+        """
         held = np.zeros(len(stream.labels), bool)
         for rows in stream.tasks.values():
             for label in np.unique(stream.labels[rows]):
                 members = rows[stream.labels[rows] == label]
-                held[members[len(members) - len(members) // HELD_OUT_ONE_IN :]] = True
+                held[members[: len(members) // HELD_OUT_ONE_IN]] = True
         if not held.any():
             raise UserError(
                 f"Selection needs a task with {HELD_OUT_ONE_IN} samples of one class. Sweep without it."

@@ -74,6 +74,7 @@ def test_selection_divides_the_training_rows_and_sees_no_scored_one(rows, times)
     assert sorted(used) == sorted(np.concatenate(list(stream.tasks.values())))
     for name, members in stream.tasks.items():
         assert set(stream.labels[part.tasks[name]]) == set(stream.labels[members])
+        assert part.tasks[name][-1] == members[-1]
 
 
 @quick

@@ -88,6 +88,7 @@ def test_an_edit_gives_a_new_run_of_the_new_code_and_a_comment_does_not(form, tm
 def test_an_imported_module_is_kept_unless_it_was_written_after_the_process_began(age, kept, tmp_path):
     """A checkout that is made just before the process must not count as an edit."""
     write(tmp_path / "mine", ".helper")
+    (tmp_path / "mine" / "__init__.py").touch()
     sys.path.insert(0, str(tmp_path))
     for file in (tmp_path / "mine").iterdir():
         os.utime(file, (psutil.Process().create_time() + age,) * 2)
