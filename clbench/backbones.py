@@ -36,7 +36,7 @@ class Preprocessing:
     def __call__(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         size = [self.resize * side // min(height, width) for side in (height, width)]
-        x = images if images.is_cpu else images.float()  # only the CPU can resize bytes, as Pillow does
+        x: Tensor = images if images.is_cpu else images.float()  # only the CPU can resize bytes
         x = nn.functional.interpolate(x, size, mode=self.interpolation, antialias=True)
         top, left = (round((side - self.crop) / 2) for side in size)
         x = x[..., top : top + self.crop, left : left + self.crop].float().clamp(0, 255).round()
