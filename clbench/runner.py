@@ -29,26 +29,28 @@ class Outcome(NamedTuple):
 
 
 def run_job(job: Job, seed: int, results: Results, label: str | None = None, force: bool = False) -> Outcome:
+    outcome = record_job(job, seed, results, label, force)
+    database.rebuild(results)
+    return outcome
+
+
+def record_job(job: Job, seed: int, results: Results, label: str | None, force: bool = False) -> Outcome:
+    """Leaves results.duckdb as it is, since building that reads every record."""
     if not 0 <= seed < 2**63:
         raise UserError(f"The seed {seed} is out of range. Choose one from 0 to 2**63 - 1.")
     seed = int(seed)
     run_id = job.run_id(seed)
     checkpoint = results.folder / "checkpoints" / f"{run_id}.pt"
     with locked(results.folder / run_id):
-        record = earlier = results.get(run_id)
-        if label is None and earlier:
-            label = earlier.label
-        if force or record is None:
+        earlier = results.get(run_id)
+        if force or earlier is None:
             note(f"Run {run_id}: {job.spec.name} on {job.chosen.name}, seed {seed}, {job.device}.")
-            record = _execute(job, seed, results, checkpoint, label)
-            results.put(record)
+            kept = earlier.label if earlier and label is None else label
+            results.put(record := _execute(job, seed, results, checkpoint, kept))
             remove(checkpoint)
-        else:
-            note(f"Run {run_id} is already finished. --force repeats it.")
-            if label != record.label:
-                results.put(record := record.model_copy(update={"label": label}))
-    database.rebuild(results)
-    return Outcome(record, reused=earlier is not None and not force)
+            return Outcome(record, reused=False)
+    note(f"Run {run_id} is already finished. --force repeats it.")
+    return Outcome(results.relabel(earlier, label), reused=True)
 
 
 @contextmanager

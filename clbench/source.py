@@ -149,10 +149,8 @@ def _execute(name: str, file: Path) -> None:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec and spec.loader
     sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    try:
-        exec(
-            compile(file.read_bytes(), file, "exec"), vars(module)
-        )  # leaves no bytecode in the user's folder
+    try:  # unlike the loader, this leaves no bytecode in the user's folder
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except BaseException:
         del sys.modules[name]
         raise

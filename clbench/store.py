@@ -70,6 +70,14 @@ class Results:
             part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
         self.forget_failure(record.run_id)
 
+    def relabel(self, record: Record, label: str | None) -> Record:
+        """Without a new label, the record keeps the one that it has."""
+        if label not in (None, record.label):
+            with locked(self.folder / record.run_id):
+                record = (self.get(record.run_id) or record).model_copy(update={"label": label})
+                self.put(record)
+        return record
+
     def put_failure(self, failure: Failure) -> None:
         with atomic(self._failure_path(failure.run_id)) as part:
             part.write_text(failure.model_dump_json(indent=1), encoding="utf-8")

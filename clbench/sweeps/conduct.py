@@ -13,13 +13,14 @@ from clbench import database
 from clbench.errors import UserError
 from clbench.progress import bar, duration, note
 from clbench.records import Failure, Record
-from clbench.storage import locked
 from clbench.store import Results
 from clbench.sweeps.orders import Order, Workers
 from clbench.sweeps.plan import Candidate, Plan
 from clbench.tables import score, title
 
 SHOWN_RUNS = 8
+INDEX_SHARE = 0.02
+"""The most of a sweep's time that goes into keeping results.duckdb up to date."""
 
 
 class Outcome(NamedTuple):
@@ -33,7 +34,6 @@ def conduct(plan: Plan, workers: Workers) -> list[Outcome]:
     trials = _carry_out("Selection", (c.trial for contest in plan.contests for c in contest), workers)
     winners = [order for contest in plan.contests for order in _winner(contest, trials)]
     outcomes = list(_carry_out("Sweep", plan.orders + winners, workers).values())
-    database.rebuild(Results(plan.folder))
     return outcomes + [trial for trial in trials.values() if isinstance(trial.result, Failure)]
 
 
@@ -65,24 +65,38 @@ def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str
     for order in given:  # a selected config can be the default one, and then has both labels
         labels = filter(None, (orders.get(order.run_id, order).label, order.label))
         orders[order.run_id] = replace(order, label=", ".join(dict.fromkeys(labels)) or None)
+    if not orders:
+        return {}
     outcomes = {key: Outcome(order, r, True) for key, order in orders.items() if (r := _finished(order))}
-    missing = [order for key, order in orders.items() if key not in outcomes]
-    if orders:
-        note(f"{stage}: {len(orders):,} runs, of which {len(outcomes):,} are already finished.")
-    if not missing:
-        return outcomes
-    for order in missing:
-        Results(order.folder).forget_failure(order.run_id)
+    note(f"{stage}: {len(orders):,} runs, of which {len(outcomes):,} are already finished.")
+    results = Results(next(iter(orders.values())).folder)
+    try:
+        if missing := [order for key, order in orders.items() if key not in outcomes]:
+            _follow(stage, missing, workers, outcomes, results)
+    finally:
+        database.rebuild(results)
+    return {key: outcomes[key] for key in orders}
 
+
+def _follow(
+    stage: str, missing: list[Order], workers: Workers, outcomes: dict[str, Outcome], results: Results
+) -> None:
+    """Has the missing runs done, and adds them to `outcomes`."""
+    for order in missing:
+        results.forget_failure(order.run_id)
+    total, indexed, due = len(outcomes) + len(missing), len(outcomes), 0.0
     with ExitStack() as stack:
-        progress = stack.enter_context(bar(stage, len(orders), "run", len(outcomes)))
+        progress = stack.enter_context(bar(stage, total, "run", len(outcomes)))
         lines = [
             stack.enter_context(tqdm(bar_format="{desc}", position=1 + i, leave=False, dynamic_ncols=True))
             for i in range(min(SHOWN_RUNS, len(missing)) if sys.stderr.isatty() else 0)
         ]
         try:
             workers.submit(missing)
-            while len(outcomes) < len(orders):
+            while len(outcomes) < total:
+                if indexed < len(outcomes) and (now := time.monotonic()) > due:
+                    database.rebuild(results)
+                    indexed, due = len(outcomes), now + (time.monotonic() - now) / INDEX_SHARE
                 time.sleep(workers.pause)
                 running, ended = workers.poll()
                 outcomes |= {order.run_id: _ended(order, cause) for order, cause in ended}
@@ -94,15 +108,11 @@ def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str
         except BaseException:
             workers.stop()
             raise
-    return {key: outcomes[key] for key in orders}
 
 
 def _finished(order: Order) -> Record | None:
     results = Results(order.folder)
-    if (record := results.get(order.run_id)) and order.label not in (None, record.label):
-        with locked(order.folder / order.run_id):
-            results.put(record := record.model_copy(update={"label": order.label}))
-    return record
+    return (record := results.get(order.run_id)) and results.relabel(record, order.label)
 
 
 def _ended(order: Order, cause: str) -> Outcome:

@@ -8,7 +8,7 @@ from clbench.choices import ChosenScenario, choose_scenario
 from clbench.errors import UserError, described
 from clbench.job import Job
 from clbench.records import Failure
-from clbench.runner import run_job
+from clbench.runner import record_job
 from clbench.store import Results
 
 
@@ -47,7 +47,7 @@ class Order:
             job = Job(self.scenario.choose(), self.strategy, self.scenario.preset, self.settings, device)
             if job.run_id(self.seed) != self.run_id:
                 raise UserError("Its code, data or weights changed after the sweep began. Start it again.")
-            run_job(job, self.seed, Results(self.folder), self.label)
+            record_job(job, self.seed, Results(self.folder), self.label)
         except Exception as error:
             self.fail(described(error))
             raise

@@ -7,9 +7,11 @@ import subprocess
 from contextlib import suppress
 from typing import Any
 
+from clbench import database
 from clbench.errors import UserError
 from clbench.progress import note
 from clbench.storage import atomic
+from clbench.store import Results
 from clbench.sweeps.definition import Slurm
 from clbench.sweeps.orders import Order, Poll
 
@@ -41,6 +43,7 @@ class Task:
             if warned:  # otherwise it was cancelled, or pre-empted by Slurm, which then requeues it itself
                 requeue(signal.SIGUSR2, None)
             raise
+        database.rebuild(Results(order.folder))  # the sweep's own process may be gone
 
     def checkpoint(self, order: Order) -> object:
         from submitit.helpers import DelayedSubmission
@@ -115,9 +118,8 @@ class Cluster:
         cause = "Its Slurm job {} ended without a result: cancelled, or out of memory or time."
         ended = [(self.jobs.pop(job), cause.format(job)) for job in list(self.jobs) if job not in queue]
         for folder in {order.folder for order, _ in ended}:
-            list(
-                folder.glob("*/*.json")
-            )  # until a folder is listed, NFS may remember that a file was missing
+            # Until a folder is listed, NFS may remember that a file was missing.
+            list(folder.glob("*/*.json"))
         return Poll([order for job, order in self.jobs.items() if queue[job] == "RUNNING"], ended)
 
     def stop(self) -> None:

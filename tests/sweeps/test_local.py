@@ -3,13 +3,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import duckdb
 import psutil
 import pytest
 import torch
 
 import clbench
 from clbench.store import Results
+from clbench.sweeps.definition import Sweep
 from clbench.sweeps.local import Local
+from clbench.sweeps.plan import Plan
 from support import slow
 from support.speed import random_backbone
 from support.tables import image_scenario
@@ -99,6 +102,25 @@ def test_runs_checkpoint_when_their_sweep_is_stopped(number, cli):
     Path("mended").touch()
     assert cli(*command).runs
     assert len(slow.steps(0)) == len({step[:2] for step in slow.steps(0)}) == 47
+
+
+def indexed():
+    with duckdb.connect("results/results.duckdb", read_only=True) as connection:
+        return connection.sql("SELECT count(*) FROM runs").fetchall()[0][0]
+
+
+def test_the_database_follows_a_sweep_but_its_runs_do_not_each_read_all_records():
+    (order,) = Plan(
+        Sweep(scenario="digits", strategies=["slda"], seeds=[0]), ["slda"], Path("results")
+    ).orders
+    order.carry_out("cpu")
+    assert not Path("results/results.duckdb").exists()
+    command = [*DIGITS, "--strategy", slow.STRATEGY, "--seed", "0", "--set", "fault=none,dawdles"]
+    with subprocess.Popen([sys.executable, "-m", "clbench", *command]) as sweep:
+        slow.wait_until(Path("results/results.duckdb").exists)
+        assert indexed() == 2
+        Path("mended").touch()
+    assert (sweep.returncode, indexed()) == (0, 3)
 
 
 def test_runs_are_spread_over_the_gpus(monkeypatch):
