@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -119,17 +119,21 @@ class Board:
             row.rank = rank
 
     def name_variants(self) -> None:
+        """Backbones have long names and a column of their own, so the board's usual one goes unnamed."""
         values: dict[tuple[str, str], set[str]] = defaultdict(set)
         described = [(row, _description(row.first)) for row in self.rows]
         for row, description in described:
             for key, text in description.items():
                 values[row.first.strategy.name, key].add(text)
+        ((usual, _),) = Counter(description.get("backbone") for _, description in described).most_common(1)
         for row, description in described:
             differing = {
                 k: text for k, text in description.items() if len(values[row.first.strategy.name, k]) > 1
             }
-            if "backbone" in differing:
+            if backbone := differing.pop("backbone", None):
                 differing.pop("weights", None)
+                if backbone != usual:
+                    differing["backbone"] = backbone
             row.variant = " ".join(differing.values())
 
 

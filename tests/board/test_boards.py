@@ -70,6 +70,12 @@ def test_nothing_incomparable_shares_a_board_or_a_row(base):
     ]
 
 
+def test_a_title_names_only_an_unusual_backbone_and_names_it_last(base):
+    configs = [("small", 1), ("small", 2), ("large", 1)]
+    (board,) = boards(clone(base, "a", 0, 0.5, config={"backbone": b, "gamma": g}) for b, g in configs)
+    assert sorted(row.title for row in board.rows) == ["a gamma=1", "a gamma=1 backbone=large", "a gamma=2"]
+
+
 @pytest.mark.parametrize(
     ("scenario", "strategy", "settings"),
     [
