@@ -2,7 +2,6 @@ import getpass
 import hashlib
 import shutil
 import socket
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,8 +9,7 @@ import timm
 from safetensors.torch import save_file
 
 import clbench
-from clbench.board.model import boards, bundles
-from clbench.board.summary import readme
+from clbench.board.model import bundles
 from clbench.board.verification import rescored_mark
 from support.records import row, sealed, store
 from support.tables import image_scenario
@@ -139,13 +137,3 @@ def test_a_submitted_run_is_not_replaced(bundle, cli, tmp_path):
     cli("run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", "--force")
     cli("submit")
     assert before == {path: path.read_bytes() for path in bundle.runs.iterdir()}
-
-
-def test_the_repositorys_own_submissions(cli):
-    folder = Path(__file__).parents[2] / "leaderboards"
-    digits = next(
-        line.split() for line in cli("verify", folder).out.splitlines() if line.startswith("digits-")
-    )
-    assert digits[1] == digits[2] != "0"
-    records = [record for bundle in bundles(folder) for record in bundle]
-    assert (folder / "README.md").read_text(encoding="utf-8") == readme(boards(records))

@@ -1,0 +1,60 @@
+"""The boards in this repository."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+from clbench.board.model import boards, bundles
+from clbench.board.summary import readme
+from clbench.board.verification import verify
+from clbench.sweeps.definition import define
+
+ROOT = Path(__file__).parents[2]
+FOLDER, SWEEPS = ROOT / "leaderboards", ROOT / "sweeps" / "boards"
+
+
+@pytest.fixture(scope="module")
+def submitted():
+    return boards(record for bundle in bundles(FOLDER) for record in bundle)
+
+
+def wholly_rescored(data=(), scenarios=()):
+    verdicts = list(verify(FOLDER, data, scenarios))
+    assert [fault for verdict in verdicts for fault in verdict.faults] == []
+    return {verdict.bundle.rpartition("-")[0] for verdict in verdicts if verdict.rescored == verdict.runs}
+
+
+def test_the_embedded_boards_are_rescored():
+    assert wholly_rescored() >= {"digits", "digits-ssl"}
+
+
+def test_the_stand_ins_are_rescored(real_data):
+    names = {"bdd-c", "rs-open"}
+    files = [str(SWEEPS / "scenarios" / f"{name}.toml") for name in names]
+    assert wholly_rescored([real_data / name for name in names], files) >= names
+
+
+def test_their_readme_is_current(submitted):
+    assert (FOLDER / "README.md").read_text(encoding="utf-8") == readme(submitted)
+
+
+def test_they_stay_small_enough_for_a_clone():
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*") if path.is_file()) < 20e6
+
+
+@pytest.mark.parametrize("file", sorted(SWEEPS.glob("*.toml")), ids=lambda file: file.stem)
+def test_a_sweep_file_has_a_row_for_each_of_its_strategies_and_labels(file, submitted):
+    rows = [row for board in submitted if board.scenario.name == file.stem for row in board.rows]
+    for group in define(file, {})[0].groups:
+        label = group.label or ("selected" if group.select else "")
+        found = {row.first.strategy.name for row in rows if label in "".join(row.labels)}
+        assert found >= set(group.strategies)
+
+
+@pytest.mark.parametrize("strategy", ["slda", "gkeal", "er", "er-ace", "joint", "ewc", "si", "gem"])
+def test_a_rows_command_still_gives_its_scores(strategy, submitted, cli):
+    digits = next(board for board in submitted if board.scenario.name == "digits")
+    row = next(row for row in digits.rows if row.first.strategy.name == strategy)
+    scores = [run["metrics"]["amca"] for run in cli(*shlex.split(row.command)[1:], "--json").runs]
+    assert scores == pytest.approx([run.final["amca"] for run in row.runs], abs=0.003)  # five predictions
