@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from clbench import database
-from clbench.errors import UserError
-from clbench.records import Failure, Record
-from clbench.storage import results_dir
-from clbench.store import Results
+from clbench.base.errors import UserError
+from clbench.base.files import results_dir
+from clbench.records import database
+from clbench.records.schema import Failure, Record
+from clbench.records.store import Results
 from clbench.sweeps.definition import Slurm, define
 
 if TYPE_CHECKING:
-    from clbench.strategy import Strategy
+    from clbench.contract.strategy import Strategy
     from clbench.sweeps.conduct import Outcome
 
 FIRST_COLUMNS = ["run_id", "scenario", "strategy", "seed", "label"]
@@ -35,9 +35,9 @@ def run(
     force: bool = False,
 ) -> Record:
     """What `clbench run` does, for one seed. `strategy` is a name, `file.py:Class` or an imported class."""
-    from clbench.choices import choose_scenario
-    from clbench.job import Job
-    from clbench.runner import run_job
+    from clbench.discovery.resolve import choose_scenario
+    from clbench.engine.job import Job
+    from clbench.engine.runner import run_job
 
     job = Job(choose_scenario(scenario, data, preset, scenario_settings), strategy, preset, settings, device)
     return run_job(job, seed, Results(results_dir(results)), label, force).record

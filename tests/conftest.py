@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from torchvision import datasets
 
-from clbench import registry
 from clbench.cli import main
+from clbench.discovery import registry
 from support import forks, toys
 from support.server import serving
 

@@ -11,8 +11,9 @@ import typer
 from PIL import Image
 
 import clbench
-from clbench import database, registry
 from clbench.cli import app
+from clbench.discovery import registry
+from clbench.records import database
 from support.toys import SMALL_MAE
 
 DOCS = Path(__file__).parent.parent / "docs"

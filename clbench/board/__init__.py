@@ -1,1 +1,0 @@
-"""From runs to boards: statistics, the site, comparisons and submissions."""

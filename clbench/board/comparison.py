@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from clbench.base.errors import UserError, unknown
 from clbench.board.model import Board, Row
 from clbench.board.statistics import Estimate
 from clbench.board.summary import caption
-from clbench.errors import UserError, unknown
-from clbench.records import Metric, Record
+from clbench.records.schema import Metric, Record
 
 
 class Difference(NamedTuple):

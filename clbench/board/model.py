@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from clbench import database
 from clbench.board.statistics import Estimate, rank_ranges
-from clbench.records import Metric, Record, ScenarioInfo
-from clbench.store import Results
+from clbench.records import database
+from clbench.records.schema import Metric, Record, ScenarioInfo
+from clbench.records.store import Results
 
 LEAST_SEEDS = 3
 OVER_SEEDS = """

@@ -8,15 +8,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from clbench import registry
+from clbench.base.errors import UserError
+from clbench.base.files import atomic, locked
+from clbench.base.formatting import title
 from clbench.board.model import Board, Row, boards, bundles, hardware, settings
 from clbench.board.statistics import Estimate
 from clbench.board.verification import rescored_mark
-from clbench.errors import UserError
-from clbench.records import Record
-from clbench.storage import atomic, locked
-from clbench.store import Results
-from clbench.tables import title
+from clbench.discovery import registry
+from clbench.records.schema import Record
+from clbench.records.store import Results
 
 STATIC = files("clbench.board") / "static"
 SIGNATURE = b'<meta name="generator" content="clbench">'

@@ -8,13 +8,13 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
+from clbench.base.errors import UserError
+from clbench.base.files import atomic
+from clbench.base.progress import note
 from clbench.board.model import LEAST_SEEDS, Row, boards, bundles
 from clbench.board.summary import readme
-from clbench.errors import UserError
-from clbench.progress import note
-from clbench.records import Record
-from clbench.storage import atomic
-from clbench.store import Results
+from clbench.records.schema import Record
+from clbench.records.store import Results
 
 
 def bundle_name(record: Record) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from clbench.base.formatting import markdown, markdown_text, score, title
+from clbench.base.progress import duration
 from clbench.board.model import Board
 from clbench.board.statistics import Estimate
-from clbench.progress import duration
-from clbench.tables import markdown, markdown_text, score, title
 
 
 def shown(estimate: Estimate | None, fraction: bool) -> str:

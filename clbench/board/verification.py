@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from clbench.base.errors import UserError
+from clbench.base.files import cache_dir, cached
 from clbench.board.model import boards, bundles
 from clbench.board.submission import bundle_name, seeds_fault
-from clbench.choices import choose_scenario, scenario_name
-from clbench.errors import UserError
-from clbench.records import Record, ScenarioInfo
-from clbench.scenario import Scenario, Stream
-from clbench.storage import cache_dir, cached
-from clbench.store import Results
+from clbench.contract.scenario import Scenario, Stream
+from clbench.discovery.resolve import choose_scenario, scenario_name
+from clbench.records.schema import Record, ScenarioInfo
+from clbench.records.store import Results
 
 LARGEST_FILE, LARGEST_UNPACKED = 20_000_000, 500_000_000
 

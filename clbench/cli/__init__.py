@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import typer
 
+from clbench.base.errors import UserError
 from clbench.cli import boards, check, data, listing, plugin, results, run, sweep
-from clbench.errors import UserError
 
 app = typer.Typer(
     help="A benchmark harness for continual learning.",

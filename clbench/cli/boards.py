@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from clbench.base.formatting import print_table, score, title
 from clbench.cli import options
-from clbench.tables import print_table, score, title
 
 SUBMITTED = Path("leaderboards")
 Submitted = Annotated[Path, typer.Option("--leaderboards", metavar="DIR", help="The submitted results.")]
@@ -25,7 +25,7 @@ def compare(
     """The paired difference FIRST - SECOND over their common seeds, overall and for each class."""
     from clbench.board import comparison, model
     from clbench.board.summary import caption, shown
-    from clbench.choices import scenario_name
+    from clbench.discovery.resolve import scenario_name
 
     stored = (options.open_results(results), *model.bundles(submitted))
     boards = model.boards(record for source in stored for record in source)
@@ -83,7 +83,7 @@ def submit(
 ) -> None:
     """Copy finished rows into the submitted results, for a pull request."""
     from clbench.board import submission
-    from clbench.choices import scenario_name
+    from clbench.discovery.resolve import scenario_name
 
     name = scenario_name(scenario) if scenario else None
     rows = submission.submit(options.open_results(results), submitted, name, strategy or [])

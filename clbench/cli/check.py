@@ -15,7 +15,7 @@ def check(
     device: options.Device = "auto",
 ) -> None:
     """Test a strategy for the faults that give wrong numbers without an error. Exits with 1 if it has one."""
-    from clbench.conformance import findings
+    from clbench.conformance.properties import findings
 
     with redirect_stdout(sys.stderr):
         found = findings(strategy, options.parse_settings(settings), device)

@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clbench.allocator import reusing_memory
+from clbench.base.errors import UserError
+from clbench.base.formatting import print_csv, print_table
 from clbench.cli import options
-from clbench.errors import UserError
-from clbench.tables import print_csv, print_table
+from clbench.compute.allocator import reusing_memory
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from clbench.scenario import Scenario
+    from clbench.contract.scenario import Scenario
 
 app = typer.Typer(help="Download, check and list a scenario's data.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(metavar="SCENARIO", help="A scenario's name or TOML file.")]
 
 
 def _scenario(name: str, data: "Path | None", settings: list[str] | None) -> "Scenario":
-    from clbench.choices import choose_scenario
+    from clbench.discovery.resolve import choose_scenario
 
     return choose_scenario(name, data, settings=options.parse_settings(settings)).scenario
 

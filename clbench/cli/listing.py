@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from clbench import registry
-from clbench.errors import unknown
-from clbench.specs import ScenarioSpec, Spec
-from clbench.tables import print_table
+from clbench.base.errors import unknown
+from clbench.base.formatting import print_table
+from clbench.contract.specs import ScenarioSpec, Spec
+from clbench.discovery import registry
 
 
 def show(name: Annotated[str | None, typer.Argument(help="A scenario or strategy.")] = None) -> None:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from clbench.errors import UserError
+from clbench.base.errors import UserError
 
 if TYPE_CHECKING:
-    from clbench.store import Results
+    from clbench.records.store import Results
 
 Data = Annotated[
     Path | None, typer.Option("--data", metavar="DIR", help="The folder that holds the data set.")
@@ -53,8 +53,8 @@ resumable = _stopping_cleanly()
 
 
 def open_results(folder: Path | None) -> "Results":
-    from clbench.storage import results_dir
-    from clbench.store import Results
+    from clbench.base.files import results_dir
+    from clbench.records.store import Results
 
     return Results(results_dir(folder))
 

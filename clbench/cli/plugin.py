@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from clbench.errors import UserError
+from clbench.base.errors import UserError
 
 
 def new_plugin(
@@ -19,8 +19,8 @@ def new_plugin(
     scenario: Annotated[bool, typer.Option("--scenario", help="A scenario instead of a strategy.")] = False,
 ) -> None:
     """Write an installable package with a working strategy or scenario, and its test."""
-    from clbench import registry
-    from clbench.storage import atomic
+    from clbench.base.files import atomic
+    from clbench.discovery import registry
 
     folder = folder.expanduser()
     name = folder.resolve().name

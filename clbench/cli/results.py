@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clbench.base.errors import UserError
+from clbench.base.formatting import latex, latex_text, markdown, markdown_text, print_csv, print_table
 from clbench.cli import options
-from clbench.errors import UserError
-from clbench.tables import latex, latex_text, markdown, markdown_text, print_csv, print_table
 
 if TYPE_CHECKING:
-    from clbench.records import Record
+    from clbench.records.schema import Record
 
 # Of the settings, only those are shown that tell a scenario's boards, or a strategy's rows, apart.
 OVERVIEW = """
@@ -50,7 +50,7 @@ def show(
     results: options.ResultsFolder = None,
 ) -> None:
     """Show the finished runs, or query them."""
-    from clbench import database
+    from clbench.records import database
 
     stored = options.open_results(results)
     if as_csv + as_markdown + as_latex > 1:
@@ -72,7 +72,7 @@ def show(
 
 
 def _overview(exact: bool) -> str:
-    from clbench.records import HEADLINES
+    from clbench.records.schema import HEADLINES
 
     value = "if(fraction, printf('%.2f %%', 100 * value), printf('%.4f', value)) AS value"
     seconds = "printf('%.1f', wall_seconds) AS seconds"

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from clbench.base.errors import DataMissing
+from clbench.base.formatting import print_table, score, title
 from clbench.cli import options
 from clbench.cli.data import offer_downloads
-from clbench.errors import DataMissing
-from clbench.tables import print_table, score, title
 
 if TYPE_CHECKING:
-    from clbench.records import Record
+    from clbench.records.schema import Record
 
 MOST_CLASSES = 40
 
@@ -40,9 +40,9 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Run a strategy on a scenario. The same command resumes an interrupted run."""
-    from clbench.choices import choose_scenario
-    from clbench.job import Job
-    from clbench.runner import run_job
+    from clbench.discovery.resolve import choose_scenario
+    from clbench.engine.job import Job
+    from clbench.engine.runner import run_job
 
     quiet = partial(redirect_stdout, sys.stderr)  # what plugins print must not mix with the results
     with quiet():
@@ -70,7 +70,7 @@ def run(
 
 
 def _print_report(record: "Record") -> None:
-    from clbench.progress import duration
+    from clbench.base.progress import duration
 
     tasks = range(1, len(record.scenario.tasks) + 1)
     rows: dict[tuple[str, str | None], dict[int, str]] = {}

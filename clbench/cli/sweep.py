@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
+from clbench.base.errors import UserError
+from clbench.base.formatting import print_table
 from clbench.cli import options
-from clbench.errors import UserError
-from clbench.tables import print_table
 
 
 @options.resumable
@@ -48,9 +48,9 @@ def sweep(
 ) -> None:
     """Run strategies over seeds and settings. The same command does only what is missing."""
     from clbench.api import run_sweep
+    from clbench.base.settings import validate
     from clbench.board import model, summary
-    from clbench.records import Record
-    from clbench.settings import validate
+    from clbench.records.schema import Record
     from clbench.sweeps.definition import Slurm
 
     asked = {"gpus": gpus, "cpus": cpus, "memory": memory, "minutes": minutes}

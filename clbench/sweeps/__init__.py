@@ -1,1 +1,0 @@
-"""Many runs from one description, on this machine or through Slurm."""

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from clbench import database
-from clbench.errors import UserError
-from clbench.progress import bar, duration, note
-from clbench.records import Failure, Record
-from clbench.store import Results
+from clbench.base.errors import UserError
+from clbench.base.formatting import score, title
+from clbench.base.progress import bar, duration, note
+from clbench.records import database
+from clbench.records.schema import Failure, Record
+from clbench.records.store import Results
 from clbench.sweeps.orders import Order, Workers
 from clbench.sweeps.plan import Candidate, Plan
-from clbench.tables import score, title
 
 SHOWN_RUNS = 8
 INDEX_SHARE = 0.02

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from clbench.errors import UserError
-from clbench.settings import Settings, read_toml, validate
+from clbench.base.errors import UserError
+from clbench.base.settings import Settings, read_toml, validate
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Values = dict[str, Any]

@@ -11,10 +11,10 @@ from types import ModuleType
 import torch
 from threadpoolctl import threadpool_limits
 
-from clbench.blobs import cores
-from clbench.hardware import choose_device
-from clbench.progress import note
-from clbench.storage import writing
+from clbench.base.files import writing
+from clbench.base.progress import note
+from clbench.compute.hardware import choose_device
+from clbench.data.blobs import cores
 from clbench.sweeps.orders import Order, Poll
 
 # On the CPU, runs are forked from a process that has imported these, which saves each of them seconds.

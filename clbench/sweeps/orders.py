@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from clbench.choices import ChosenScenario, choose_scenario
-from clbench.errors import UserError, described
-from clbench.job import Job
-from clbench.records import Failure
-from clbench.runner import record_job
-from clbench.store import Results
+from clbench.base.errors import UserError, described
+from clbench.discovery.resolve import ChosenScenario, choose_scenario
+from clbench.engine.job import Job
+from clbench.engine.runner import record_job
+from clbench.records.schema import Failure
+from clbench.records.store import Results
 
 
 class Setting(NamedTuple):

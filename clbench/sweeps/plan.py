@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from clbench import registry
+from clbench.base.errors import UserError, unknown
 from clbench.board.model import settings
-from clbench.choices import ChosenScenario
-from clbench.errors import UserError, unknown
-from clbench.job import Job
-from clbench.strategy import Strategy
+from clbench.contract.strategy import Strategy
+from clbench.discovery import registry
+from clbench.discovery.resolve import ChosenScenario
+from clbench.engine.job import Job
 from clbench.sweeps.definition import Group, Sweep, Values
 from clbench.sweeps.orders import Order, Setting
 

@@ -7,11 +7,11 @@ import subprocess
 from contextlib import suppress
 from typing import Any
 
-from clbench import database
-from clbench.errors import UserError
-from clbench.progress import note
-from clbench.storage import atomic
-from clbench.store import Results
+from clbench.base.errors import UserError
+from clbench.base.files import atomic
+from clbench.base.progress import note
+from clbench.records import database
+from clbench.records.store import Results
 from clbench.sweeps.definition import Slurm
 from clbench.sweeps.orders import Order, Poll
 

@@ -7,7 +7,8 @@ from statistics import fmean
 import pytest
 
 import clbench
-from clbench_plugins.analytic import discriminant, moment_ridge
+from clbench_plugins.analytic import moment_ridge
+from clbench_plugins.analytic.numerics import discriminant
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ import timeit
 import pytest
 import torch
 
-from clbench.store import Results
+from clbench.records.store import Results
 from clbench_scenarios.clad.protocol import TASKS
 from support.tables import gaussian_scenario
 

@@ -11,7 +11,7 @@ from avalanche.training.plugins import ReplayPlugin
 from avalanche.training.storage_policy import ClassBalancedBuffer
 
 import clbench
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from clbench_plugins.avalanche.state import dataset
 from clbench_scenarios.clad.protocol import TASKS
 from support.tables import gaussian_scenario

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from clbench_plugins.mae.config import TINY
 from support import baselines, soda, speed
 

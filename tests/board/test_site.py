@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import clbench
-from clbench.records import Failure
+from clbench.records.schema import Failure
 from support.records import row, store
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>b</a> %{y} $x$ ../../"
@@ -90,7 +90,9 @@ def test_backbones_filter_and_times_stay_within_one_kind_of_hardware(results, ba
         "precision": "float32",
     }
     gpu = base.environment.model_copy(update={"device": "cuda", "hardware": "A GPU"})
-    other = base.model_copy(update={"backbone": clbench.records.BackboneInfo(**facts), "environment": gpu})
+    other = base.model_copy(
+        update={"backbone": clbench.records.schema.BackboneInfo(**facts), "environment": gpu}
+    )
     store(tmp_path / "results", row(other, "quick", [0.3, 0.31, 0.32], seconds=0.5))
     page = visit()
     plotted = "document.getElementById('plot-time').data.flatMap(trace => trace.x).sort()"

@@ -26,7 +26,7 @@ def bundle(cli, tmp_path):
 
 
 def test_a_submission_is_verified_and_rescored_without_its_strategy(bundle, cli, monkeypatch):
-    monkeypatch.delitem(clbench.registry.installed().strategies, "acil")
+    monkeypatch.delitem(clbench.discovery.registry.installed().strategies, "acil")
     assert not any(rescored_mark(record).exists() for record in bundle)
     assert cli("verify").out.split()[-3:] == ["3", "3", "ok"]
     assert all(rescored_mark(record).exists() for record in bundle)

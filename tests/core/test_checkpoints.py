@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import clbench
-from clbench import checkpoints
-from clbench.state import retained_bytes
-from clbench.store import Results
+from clbench.contract.state import retained_bytes
+from clbench.engine import checkpoints
+from clbench.records.store import Results
 from support import toys
 
 RUNS = [
@@ -47,7 +47,9 @@ def test_a_run_resumed_at_every_checkpoint_equals_an_uninterrupted_one(
 ):
     monkeypatch.setattr("clbench_plugins.analytic.blockwise.BLOCK", 40)
     states = []
-    monkeypatch.setattr("clbench.runner.retained_bytes", lambda s: states.append(s) or retained_bytes(s))
+    monkeypatch.setattr(
+        "clbench.engine.runner.retained_bytes", lambda s: states.append(s) or retained_bytes(s)
+    )
     whole = clbench.run(scenario, strategy, settings=settings, results=tmp_path / "whole")
     final_state = states[-1]
 
@@ -61,7 +63,7 @@ def test_a_run_resumed_at_every_checkpoint_equals_an_uninterrupted_one(
             assert not list(Results(tmp_path / "results"))
     assert crashes > 10
     assert (resumed.predictions, resumed.metrics) == (whole.predictions, whole.metrics)
-    pairs = zip(*(clbench.state.tensors(state) for state in (states[-1], final_state)), strict=True)
+    pairs = zip(*(clbench.contract.state.tensors(state) for state in (states[-1], final_state)), strict=True)
     assert all(torch.equal(*pair) for pair in pairs)
     assert not list((tmp_path / "results" / "checkpoints").iterdir())
 
@@ -101,7 +103,8 @@ def test_a_signal_in_the_last_evaluation_is_not_lost(cli, monkeypatch):
 
 KILLED_WHILE_SAVING = """
 import os, signal, sys, torch
-from clbench import checkpoints, cli
+from clbench import cli
+from clbench.engine import checkpoints
 checkpoints.INTERVAL_SECONDS = checkpoints.WORK_PER_SAVE = 0
 save, saves = torch.save, []
 def save_half(state, path):

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 from clbench import Array, Sample, UserError, labelled_stream
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 
 
 def stream_of(train, scored):

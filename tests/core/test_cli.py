@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import clbench
-from clbench import registry
+from clbench.discovery import registry
 from support import toys
 
 DIGITS = "run", "--scenario", "digits", "--strategy", "aef-ocl"

@@ -3,8 +3,8 @@ import timm
 from safetensors.torch import save_file
 
 import clbench
-from clbench import registry
-from clbench.conformance import findings
+from clbench.conformance.properties import findings
+from clbench.discovery import registry
 from clbench_plugins import clbench_strategies
 from support import faulty
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import clbench
-from clbench.store import Results
+from clbench.records.store import Results
 from support import toys
 from support.speed import random_backbone
 from support.tables import image_scenario, parquet_scenario, png
@@ -35,8 +35,8 @@ def command(tmp_path):
 def test_a_full_disk_is_explained_and_loses_nothing(room, command, forked, tmp_path):
     """Limits on the size of a file stop the cache, a checkpoint or the database."""
     full = f"""
-import resource, clbench.checkpoints
-clbench.checkpoints.INTERVAL_SECONDS = 0
+import resource, clbench.engine.checkpoints
+clbench.engine.checkpoints.INTERVAL_SECONDS = 0
 resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
 """
     failed = forked(*command, fault=full)
@@ -50,7 +50,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
 def test_a_read_only_cache_serves_what_it_has_and_explains_the_rest(
     command, cli, refused, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("clbench.blobs.SETTLED_SECONDS", 0)
+    monkeypatch.setattr("clbench.data.blobs.SETTLED_SECONDS", 0)
     cli(*command)
     mkdir = Path.mkdir
 
@@ -65,7 +65,7 @@ def test_a_read_only_cache_serves_what_it_has_and_explains_the_rest(
 
 
 def test_every_truncated_cache_file_is_named(command, cli, monkeypatch, tmp_path):
-    monkeypatch.setattr("clbench.blobs.SETTLED_SECONDS", 0)
+    monkeypatch.setattr("clbench.data.blobs.SETTLED_SECONDS", 0)
     expected = cli(*command).runs[0]["metrics"]
     files = [file for file in (tmp_path / "cache").rglob("*") if file.is_file() and file.suffix != ".lock"]
     assert {file.relative_to(tmp_path / "cache").parts[0] for file in files} == {

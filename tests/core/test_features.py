@@ -9,12 +9,12 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import clbench
-from clbench import features
-from clbench.backbones import find_backbone
-from clbench.choices import choose_scenario
-from clbench.features import Extractor
-from clbench.hardware import has_bfloat16
-from clbench.job import Job
+from clbench.backbones import cache as features
+from clbench.backbones.cache import Extractor
+from clbench.backbones.catalog import find_backbone
+from clbench.compute.hardware import has_bfloat16
+from clbench.discovery.resolve import choose_scenario
+from clbench.engine.job import Job
 from support.tables import image_scenario
 
 CPU = torch.device("cpu")
@@ -53,7 +53,7 @@ def extract(backbone, images, may_round=False):
 
 def test_other_strategies_and_seeds_extract_nothing_but_report_the_time(job, monkeypatch):
     first = job.run()
-    monkeypatch.delattr("clbench.backbones.Backbone.network")
+    monkeypatch.delattr("clbench.backbones.catalog.Backbone.network")
     second = job.run("aef-ocl", seed=1)
     assert (first.backbone.cached, second.backbone.cached) == (False, True)
     assert second.seconds.features == first.seconds.features > 0
@@ -149,7 +149,7 @@ def test_torchvision_features_equal_torchvisions_own_pipeline(name, head, tmp_pa
 
 
 def test_which_backbone_is_chosen(tmp_path, monkeypatch):
-    monkeypatch.setattr("clbench.backbones.find_backbone", lambda name: name)
+    monkeypatch.setattr("clbench.backbones.catalog.find_backbone", lambda name: name)
     plain = choose_scenario(image_scenario(tmp_path / "plain"))
     naming = choose_scenario(image_scenario(tmp_path / "naming", extra='backbone = "resnet18"'))
     assert Job(plain, "aef-ocl").backbone == "vit_large_patch16_224.augreg_in21k_ft_in1k"

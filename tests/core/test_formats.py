@@ -8,8 +8,8 @@ import pytest
 import timm
 
 import clbench
-from clbench.choices import choose_scenario
-from clbench.store import Results
+from clbench.discovery.resolve import choose_scenario
+from clbench.records.store import Results
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ACIL, SLDA, MAE = "5e44cad2c774e3ea", "b78f5e9f52eb19bd", "48a82173975894dc"

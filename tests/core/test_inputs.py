@@ -6,7 +6,8 @@ import pytest
 import tifffile
 from PIL import Image
 
-from clbench import Blob, Colours, Images, Picture, UserError, blobs, tiles
+from clbench import Blob, Colours, Images, Picture, UserError, tiles
+from clbench.data import blobs
 from support.tables import png
 
 

@@ -6,7 +6,7 @@ import signal
 import duckdb
 import pytest
 
-from clbench.store import Results
+from clbench.records.store import Results
 from support.speed import random_backbone
 from support.tables import image_scenario
 
@@ -19,7 +19,8 @@ PHASES = {
 }
 KILLS = 7
 OFTEN = """
-from clbench import checkpoints, features
+from clbench.engine import checkpoints
+from clbench.backbones import cache as features
 checkpoints.INTERVAL_SECONDS = checkpoints.WORK_PER_SAVE = 0
 features.SHARD = 5
 """

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, recall_score
 import clbench
 from clbench.board.model import settings as as_flags
 from clbench.cli.options import parse_settings
-from clbench.records import run_id
+from clbench.records.schema import run_id
 from clbench_plugins.gradient.er import ErConfig
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import clbench
-from clbench.choices import choose_scenario
-from clbench.store import Results
+from clbench.discovery.resolve import choose_scenario
+from clbench.records.store import Results
 from support import toys
 from support.tables import image_scenario, png
 
@@ -44,8 +44,8 @@ def test_every_sample_arrives_once_in_order_and_extra_passes_are_granted(calls):
 def test_rows_held_on_the_device_are_the_streamed_ones(monkeypatch):
     settings = {"shuffle": True, "epochs": 2}
     streamed = clbench.run("digits", "sgd", scenario_settings=settings)
-    monkeypatch.setattr("clbench.feed.room", lambda device: 1e9)
-    monkeypatch.setattr("clbench.feed.CHUNK", 50)
+    monkeypatch.setattr("clbench.engine.feed.room", lambda device: 1e9)
+    monkeypatch.setattr("clbench.engine.feed.CHUNK", 50)
     assert (
         clbench.run("digits", "sgd", scenario_settings=settings, force=True).predictions
         == streamed.predictions
@@ -181,9 +181,9 @@ def test_time_goes_to_the_right_phase(monkeypatch):
     monkeypatch.setattr(toys.Spy, "end_task", takes(1))
     monkeypatch.setattr(toys.Spy, "prepare_eval", takes(10))
     monkeypatch.setattr(toys.Spy, "classify", takes(100, toys.Spy.classify))
-    monkeypatch.setattr("clbench.loop.CPU_IMAGE_BATCH", 256)
+    monkeypatch.setattr("clbench.engine.loop.CPU_IMAGE_BATCH", 256)
     monkeypatch.setattr(torch, "save", takes(1000, torch.save))
-    monkeypatch.setattr("clbench.checkpoints.INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("clbench.engine.checkpoints.INTERVAL_SECONDS", 0)
     seconds = clbench.run("digits", "spy").seconds
     assert dict(seconds) == {"total": 933, "data": 0, "features": 0, "train": 33, "eval": 900}
 

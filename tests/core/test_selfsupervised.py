@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import clbench
-from clbench import mlknn
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
+from clbench.protocols import mlknn
 
 
 def plain_mlknn(train, labels, test, k, s=1):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import clbench
-from clbench import registry, source
+from clbench.discovery import loading, registry
 
 METHOD = '''
 import torch
@@ -37,8 +37,8 @@ def clbench_strategies():
 @pytest.fixture(autouse=True)
 def fresh_imports(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(source, "_added_folders", [])
-    monkeypatch.setattr(source, "_imported", dict(source._imported))
+    monkeypatch.setattr(loading, "_added_folders", [])
+    monkeypatch.setattr(loading, "_imported", dict(loading._imported))
     yield
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(tmp_path)):
@@ -93,7 +93,7 @@ def test_an_imported_module_is_kept_unless_it_was_written_after_the_process_bega
     for file in (tmp_path / "mine").iterdir():
         os.utime(file, (psutil.Process().create_time() + age,) * 2)
     held = import_module("mine.method").Constant
-    assert (source.load("mine.method:Constant")[0] is held) == kept
+    assert (loading.load("mine.method:Constant")[0] is held) == kept
 
 
 def test_a_file_strategy_is_known_by_its_code_and_not_its_folder(cli, tmp_path):
@@ -106,7 +106,7 @@ def test_a_file_strategy_is_known_by_its_code_and_not_its_folder(cli, tmp_path):
 
 def test_a_built_in_strategys_code_counts_too(tmp_path):
     name = "clbench_plugins.analytic.aef_ocl"
-    files = {file.name for file, _ in source._closure(name, source.module_file(name)).values()}
+    files = {file.name for file, _ in loading._closure(name, loading.module_file(name)).values()}
     assert {"aef_ocl.py", "pseudo.py", "triangle.py"} < files
     assert not files & {"__init__.py", "slda.py"}
 

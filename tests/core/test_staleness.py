@@ -24,7 +24,7 @@ def replace_unnoticed(file, content):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("clbench.blobs.SETTLED_SECONDS", 0)
+    monkeypatch.setattr("clbench.data.blobs.SETTLED_SECONDS", 0)
     random_backbone(image_scenario(tmp_path / "own").parent, "test_vit")
     return tmp_path / "own"
 

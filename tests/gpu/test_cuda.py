@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import clbench
-from clbench.backbones import find_backbone
-from clbench.features import Extractor
+from clbench.backbones.cache import Extractor
+from clbench.backbones.catalog import find_backbone
 from clbench_plugins import clbench_strategies
 from support.speed import random_backbone
 from support.steps import assert_compiled_step_is_plain
@@ -21,7 +21,7 @@ ENCODERS = [spec.name for spec in SPECS if spec.kind == "self-supervised"]
 @pytest.mark.parametrize(("name", "settings"), [*CLASSIFIERS, ("aef-ocl", {"pseudo": "expected"})])
 def test_a_classifier_scores_as_on_the_cpu(name, settings):
     """Within half a point where the solution has a closed form, and three where SGD amplifies rounding."""
-    analytic = "analytic" in clbench.registry.installed().strategy(name).target
+    analytic = "analytic" in clbench.discovery.registry.installed().strategy(name).target
     settings = settings | ({"buffer": 1000} if analytic and name != "slda" else {})
     cpu, cuda = (
         clbench.run("digits", name, settings=settings, device=d, force=True) for d in ("cpu", "auto")
@@ -39,7 +39,7 @@ def test_an_encoder_learns_as_on_the_cpu(name, monkeypatch, tmp_path):
 
     held = run("cuda")
     monkeypatch.setenv("CLBENCH_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setattr("clbench.feed.room", lambda device: 0)
+    monkeypatch.setattr("clbench.engine.feed.room", lambda device: 0)
     assert run("cuda").predictions == held.predictions
     cpu = run("cpu")
     losses = [[m.value for m in record.metrics if m.name == "reconstruction_loss"] for record in (held, cpu)]
@@ -54,7 +54,7 @@ def test_a_strategy_repeats_and_resumes_exactly(name):
 
 def test_the_compiled_step_is_the_plain_one_and_repeats_and_resumes():
     assert_compiled_step_is_plain("cosmae", "cuda", mixed_precision=True, tolerance=3e-2)
-    clbench.conformance.Candidate("mae", {"compile": True}, "cuda").resume_is_exact()
+    clbench.conformance.properties.Candidate("mae", {"compile": True}, "cuda").resume_is_exact()
 
 
 def test_a_card_without_bfloat16(monkeypatch):

@@ -76,7 +76,7 @@ def test_training_at_the_papers_size(name, show, monkeypatch, tmp_path):
 
 def test_the_cost_of_deterministic_kernels(show, monkeypatch, tmp_path):
     exact, first = steady_run("cosmae", tmp_path, monkeypatch, compile=False)
-    monkeypatch.setattr("clbench.randomness._deterministic_cuda", nullcontext)
+    monkeypatch.setattr("clbench.compute.determinism._deterministic_cuda", nullcontext)
     loose, second = steady_run("cosmae", tmp_path, monkeypatch, compile=False)
     show("cosmae, not compiled", f"{exact:,.0f} images/s with deterministic kernels, {loose:,.0f} without")
     assert first.run_id == second.run_id
@@ -86,7 +86,7 @@ def test_aef_ocl_at_clads_size(show, tmp_path):
     model, counts = ("vit_large_patch16_224", list(TASKS.values())) if REAL else ("test_vit", [[9, 3]] * 2)
     file = speed.crop_scenario(tmp_path, counts, [1051 if REAL else 2] * len(counts[0]))
     settings = {"backbone": speed.random_backbone(tmp_path, model)} | ({} if REAL else {"buffer": 16})
-    images = len(clbench.choices.choose_scenario(file).scenario.stream().inputs.load())
+    images = len(clbench.discovery.resolve.choose_scenario(file).scenario.stream().inputs.load())
     seconds = []
     for seed in (0, 1):
         start = time.perf_counter()

@@ -8,19 +8,9 @@ from torch.nn.functional import one_hot
 from torch.testing import assert_close
 
 from clbench import Batch, Context, Task, UserError
-from clbench.state import tensors
-from clbench_plugins.analytic import (
-    acil,
-    aef_ocl,
-    air,
-    blockwise,
-    ds_al,
-    gkeal,
-    pseudo,
-    ridge,
-    slda,
-    triangle,
-)
+from clbench.contract.state import tensors
+from clbench_plugins.analytic import acil, aef_ocl, air, blockwise, ds_al, gkeal, slda
+from clbench_plugins.analytic.numerics import pseudo, ridge, triangle
 
 CLASSES, FEATURES, ROWS = 5, 12, 300
 

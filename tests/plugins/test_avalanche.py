@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import clbench
 from clbench import Batch, Context, Task
-from clbench.conformance import Candidate
+from clbench.conformance.properties import Candidate
 from clbench_plugins.avalanche import methods
 from clbench_plugins.avalanche.adapter import Wrapped
 from clbench_plugins.avalanche.state import dataset

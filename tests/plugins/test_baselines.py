@@ -16,10 +16,10 @@ from torch.testing import assert_close
 
 import clbench
 from clbench import Batch, Context, Task
-from clbench.conformance import Candidate
-from clbench.trial import USUAL
+from clbench.conformance.properties import Candidate
+from clbench.conformance.streams import USUAL
 from clbench_plugins.gradient import er
-from clbench_plugins.gradient.memory import Memory
+from clbench_plugins.parts.memory import Memory
 from support.tables import gaussian_scenario, image_scenario
 
 MAIN_SETTINGS = {

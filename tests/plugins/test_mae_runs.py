@@ -12,7 +12,8 @@ from safetensors.torch import save_file
 from torch.testing import assert_close
 
 import clbench
-from clbench import loop, registry
+from clbench.discovery import registry
+from clbench.engine import loop
 from clbench_plugins.mae.base import Mae
 from clbench_plugins.mae.config import MaeConfig
 from clbench_plugins.mae.network import build_encoder
@@ -126,7 +127,7 @@ def test_frozen_is_the_encoder_that_mae_starts_from():
 
 
 def test_frozen_takes_a_backbone_and_extracts_no_training_image(tmp_path, monkeypatch):
-    monkeypatch.setattr("clbench.features.SHARD", 10)
+    monkeypatch.setattr("clbench.backbones.cache.SHARD", 10)
     save_file(timm.create_model("test_vit").state_dict(), tmp_path / "w.safetensors")
     record = clbench.run("noise", "frozen", settings={"backbone": f"test_vit={tmp_path / 'w.safetensors'}"})
     assert record.resources.parameters == record.backbone.parameters
@@ -149,7 +150,8 @@ def test_settings_that_do_not_fit_together(setting, message, refused):
 
 KILLED = """
 import os, signal, sys
-from clbench import checkpoints, cli
+from clbench import cli
+from clbench.engine import checkpoints
 from clbench_plugins.mae.base import Mae
 checkpoints.INTERVAL_SECONDS = checkpoints.WORK_PER_SAVE = 0
 observe = Mae.observe

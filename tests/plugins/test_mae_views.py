@@ -5,7 +5,7 @@ from PIL import Image
 from torch.testing import assert_close
 from torchvision.transforms import RandomResizedCrop
 
-from clbench_plugins.mae.views import Views
+from clbench_plugins.parts.augmentation import Views
 
 
 @pytest.mark.parametrize("size", [12, 64])

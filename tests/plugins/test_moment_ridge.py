@@ -3,8 +3,9 @@ import torch
 from torch.testing import assert_close
 
 from clbench import Batch, Context
-from clbench_plugins.analytic import blockwise, discriminant, moment_ridge
-from clbench_plugins.analytic.discriminant import Discriminant, Moments
+from clbench_plugins.analytic import blockwise, moment_ridge
+from clbench_plugins.analytic.numerics import discriminant
+from clbench_plugins.analytic.numerics.discriminant import Discriminant, Moments
 
 
 def clouds(counts, seed=0, features=30, distance=0.4):

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import clbench
-from clbench.conformance import Candidate
+from clbench.conformance.properties import Candidate
 from clbench_plugins import clbench_strategies
 from support.elsewhere import DEVICE, Elsewhere, Generator
 from support.speed import random_backbone
@@ -15,7 +15,7 @@ OWN = [spec.name for spec in clbench_strategies() if "avalanche" not in spec.tar
 
 @pytest.fixture
 def elsewhere(monkeypatch):
-    monkeypatch.setattr("clbench.job.choose_device", lambda name: DEVICE)
+    monkeypatch.setattr("clbench.engine.job.choose_device", lambda name: DEVICE)
     monkeypatch.setattr(torch, "Generator", Generator)
     with Elsewhere():
         yield
@@ -45,7 +45,7 @@ def test_the_pretended_device_refuses_what_cuda_refuses(elsewhere):
     ],
 )
 def test_a_strategy_keeps_to_its_device(name, settings, held, elsewhere, monkeypatch):
-    monkeypatch.setattr("clbench.feed.room", lambda device: held)
+    monkeypatch.setattr("clbench.engine.feed.room", lambda device: held)
     loop = Candidate(name, settings, "auto").run()
     assert loop.feed.y.device == DEVICE
     assert len(loop.predictions) == 3
@@ -53,6 +53,6 @@ def test_a_strategy_keeps_to_its_device(name, settings, held, elsewhere, monkeyp
 
 @pytest.mark.parametrize("settings", [{}, {"finetune": True}])
 def test_a_backbone_keeps_to_its_device(settings, elsewhere, monkeypatch, tmp_path):
-    monkeypatch.setattr("clbench.inference._packed", lambda linear: linear.forward)  # only the CPU packs
+    monkeypatch.setattr("clbench.compute.kernels._packed", lambda linear: linear.forward)
     settings = settings | {"backbone": random_backbone(tmp_path, "test_vit")}
     assert clbench.run(image_scenario(tmp_path / "own"), "er", settings=settings).backbone

@@ -5,9 +5,9 @@ import math
 import pytest
 import torch
 
-from clbench_plugins.analytic import ridge
-from clbench_plugins.analytic.pseudo import add_expected, add_sampled
-from clbench_plugins.analytic.ridge import Ridge
+from clbench_plugins.analytic.numerics import ridge
+from clbench_plugins.analytic.numerics.pseudo import add_expected, add_sampled
+from clbench_plugins.analytic.numerics.ridge import Ridge
 
 CPU = torch.device("cpu")
 

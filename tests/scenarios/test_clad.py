@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from clbench_scenarios.clad.protocol import crop_box
 from support import soda
 

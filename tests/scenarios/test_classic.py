@@ -10,8 +10,8 @@ import pytest
 from torchvision import datasets
 
 import clbench
-from clbench.choices import choose_scenario
-from clbench.job import Job
+from clbench.discovery.resolve import choose_scenario
+from clbench.engine.job import Job
 
 
 def idx(values):

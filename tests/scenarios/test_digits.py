@@ -1,7 +1,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 
 
 def test_the_stream_is_real_imbalanced_and_apart_from_the_test_split():

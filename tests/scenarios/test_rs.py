@@ -7,7 +7,7 @@ import pytest
 
 import clbench
 from clbench import Blob
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from clbench_scenarios.rs import selection, sources
 from clbench_scenarios.rs.files import File
 from clbench_scenarios.rs.labels import read_labels
@@ -115,7 +115,7 @@ def test_it_runs_end_to_end_and_every_order_is_tiled_once(root, tmp_path):
     ],
 )
 def test_the_full_sets_give_the_papers_counts(name, frames, expected, monkeypatch):
-    monkeypatch.setattr("clbench.inputs.image_size", lambda blob: frames[blob.name])
+    monkeypatch.setattr("clbench.data.inputs.image_size", lambda blob: frames[blob.name])
     files = {key: File(Blob(key, b""), sources.SOURCES[name].pattern.search(f"/{key}.tif")) for key in frames}
     train, val = selection.SELECTIONS[name](files)
     assert (len(train), len(val)) == expected

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import clbench
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from support.tables import gaussian_scenario, image_scenario, parquet_scenario, png, scenario_file
 
 

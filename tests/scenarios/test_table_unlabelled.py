@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import clbench
-from clbench.choices import choose_scenario
+from clbench.discovery.resolve import choose_scenario
 from support.tables import png
 
 

@@ -20,7 +20,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
-from clbench.blobs import cores
+from clbench.data.blobs import cores
 from clbench_plugins.mae.cosmae import CosMaeConfig
 from clbench_plugins.mae.distillation import mix_weights, mutual_information_loss
 from clbench_plugins.mae.network import Autoencoder

@@ -109,7 +109,9 @@ if __name__ == "__main__":
     import sklearn.metrics  # noqa: F401
     import torch._dynamo  # noqa: F401
 
-    from clbench import api, backbones, cli, runner  # noqa: F401
+    from clbench import api, cli  # noqa: F401
+    from clbench.backbones import catalog  # noqa: F401
+    from clbench.engine import runner  # noqa: F401
 
     for line in sys.stdin:
         asked = json.loads(line)

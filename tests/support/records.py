@@ -1,7 +1,7 @@
 """Records with chosen scores, cloned from one real run."""
 
 import clbench
-from clbench.store import Results
+from clbench.records.store import Results
 
 
 def template(results):

@@ -8,8 +8,8 @@ import numpy as np
 import timm
 from safetensors.torch import save_file
 
-from clbench.storage import results_dir
-from clbench.store import Results
+from clbench.base.files import results_dir
+from clbench.records.store import Results
 from support.tables import parquet_scenario, png
 
 

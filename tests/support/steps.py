@@ -2,7 +2,8 @@
 
 import torch
 
-from clbench import Batch, Context, Strategy, Task, registry
+from clbench import Batch, Context, Strategy, Task
+from clbench.discovery import registry
 from support.toys import SMALL_MAE
 
 

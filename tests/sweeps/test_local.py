@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import clbench
-from clbench.store import Results
+from clbench.records.store import Results
 from clbench.sweeps.definition import Sweep
 from clbench.sweeps.local import Local
 from clbench.sweeps.plan import Plan
@@ -82,7 +82,7 @@ def test_selection_runs_the_best_config_on_held_out_training_data(cli):
 
 
 def test_selection_in_a_self_supervised_scenario_leaves_the_test_split_alone():
-    scenario = clbench.choices.choose_scenario("digits-ssl").scenario
+    scenario = clbench.discovery.resolve.choose_scenario("digits-ssl").scenario
     part = scenario.for_selection(stream := scenario.stream())
     assert (
         sorted([*part.held_out["probe-train"], *part.held_out["probe-test"]])

@@ -1,1 +1,0 @@
-"""Classifiers with a closed-form solution on frozen features."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig, require_memory
 from clbench_plugins.analytic.blockwise import Blockwise
-from clbench_plugins.analytic.ridge import BLOCK, Ridge, project
+from clbench_plugins.analytic.numerics.ridge import BLOCK, Ridge, project
 
 
 class AcilConfig(FeatureConfig):

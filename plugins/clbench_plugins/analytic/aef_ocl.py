@@ -8,8 +8,8 @@ from torch import Tensor
 
 from clbench import Context
 from clbench_plugins.analytic.acil import Acil, AcilConfig
-from clbench_plugins.analytic.pseudo import add_expected, add_sampled
-from clbench_plugins.analytic.ridge import Ridge
+from clbench_plugins.analytic.numerics.pseudo import add_expected, add_sampled
+from clbench_plugins.analytic.numerics.ridge import Ridge
 
 
 class AefOclConfig(AcilConfig):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from clbench import Batch, Context, FeatureConfig, Strategy, Task
-from clbench_plugins.analytic.ridge import BLOCK
+from clbench_plugins.analytic.numerics.ridge import BLOCK
 from clbench_plugins.presets import PAPER_PRESETS
 
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from clbench import Context, Task
 from clbench_plugins.analytic.acil import Acil, AcilConfig
-from clbench_plugins.analytic.ridge import Ridge
-from clbench_plugins.analytic.triangle import product
+from clbench_plugins.analytic.numerics.ridge import Ridge
+from clbench_plugins.analytic.numerics.triangle import product
 
 
 class DsAlConfig(AcilConfig):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from clbench import Context, Task
 from clbench_plugins.analytic.acil import Acil, AcilConfig
-from clbench_plugins.analytic.ridge import BLOCK, Ridge
+from clbench_plugins.analytic.numerics.ridge import BLOCK, Ridge
 
 
 class GkealConfig(AcilConfig):

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig, require_memory
 from clbench_plugins.analytic.blockwise import Blockwise
-from clbench_plugins.analytic.discriminant import Discriminant, Moments
-from clbench_plugins.analytic.ridge import BLOCK, Ridge, project
+from clbench_plugins.analytic.numerics.discriminant import Discriminant, Moments
+from clbench_plugins.analytic.numerics.ridge import BLOCK, Ridge, project
 
 FOLDS, RUN = 8, 5
 """A class's samples go to its folds in turn, a few at a time, since neighbours often show one object."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig, require_memory
 from clbench_plugins.analytic.blockwise import Blockwise
-from clbench_plugins.analytic.ridge import Ridge
+from clbench_plugins.analytic.numerics.ridge import Ridge
 
 
 class SldaConfig(FeatureConfig):

@@ -1,1 +1,0 @@
-"""Classifiers that are trained by SGD."""

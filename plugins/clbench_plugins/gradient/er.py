@@ -8,7 +8,7 @@ from torch import Tensor
 
 from clbench import Batch, Context
 from clbench_plugins.gradient.base import Sgd, SgdConfig
-from clbench_plugins.gradient.memory import Memory
+from clbench_plugins.parts.memory import Memory
 
 
 class ErConfig(SgdConfig):

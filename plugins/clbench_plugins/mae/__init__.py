@@ -1,1 +1,0 @@
-"""Continual self-supervised learning with masked autoencoders. Equation numbers are the CoSMAE paper's."""

@@ -22,7 +22,7 @@ from clbench import (
 )
 from clbench_plugins.mae.config import TINY, MaeConfig
 from clbench_plugins.mae.network import Autoencoder, export
-from clbench_plugins.mae.views import Views
+from clbench_plugins.parts.augmentation import Views
 
 FIRST_TASK_METHODS = ("begin_task", "observe", "reconstruct", "augment", "reseed", "rate", "autocast", "call")
 FIXED_MASKS = 251

@@ -9,7 +9,7 @@ from clbench import Context, FeatureConfig
 from clbench_plugins.floors import Floor
 from clbench_plugins.mae.config import TINY_ENCODER, EncoderConfig
 from clbench_plugins.mae.network import build_encoder
-from clbench_plugins.mae.views import Views
+from clbench_plugins.parts.augmentation import Views
 
 
 class FrozenConfig(EncoderConfig, FeatureConfig):

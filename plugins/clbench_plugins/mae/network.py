@@ -10,7 +10,7 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 
 from clbench_plugins.mae.config import EncoderConfig, MaeConfig
-from clbench_plugins.mae.views import statistics
+from clbench_plugins.parts.augmentation import statistics
 
 
 def _arguments(config: EncoderConfig, channels: int) -> dict[str, Any]:

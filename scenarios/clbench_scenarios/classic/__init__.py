@@ -1,1 +1,0 @@
-"""The classic class-incremental scenarios, on torchvision's data sets."""

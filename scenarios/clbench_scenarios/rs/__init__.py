@@ -1,1 +1,0 @@
-"""The remote-sensing task sequence of the CoSMAE paper."""

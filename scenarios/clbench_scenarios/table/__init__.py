@@ -1,1 +1,0 @@
-"""Scenarios that a TOML file defines over the user's own data."""

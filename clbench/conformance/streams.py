@@ -1,0 +1,55 @@
+"""Small generated streams on which `clbench check` tries a strategy."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from clbench.contract.scenario import Ask, Scenario, ScenarioConfig, Stream
+from clbench.data.inputs import Array
+from clbench.records.schema import Metric, Predictions
+
+Counts = Sequence[Sequence[int]]
+
+# Samples by task and class.
+USUAL: Counts = ((30, 13, 0, 4), (20, 0, 15, 7), (10, 12, 12, 3))
+AWKWARD: Counts = ((21, 0, 0, 0, 0), (0, 1, 0, 0, 0), (9, 0, 1, 0, 0), (0, 0, 0, 12, 0))
+"""A first task of one class, a task and two classes of one sample, a last batch of one, a class that comes
+in the last task and one that never does."""
+SCORED = 12
+
+
+class Trial(Scenario):
+    """Keeps the strategy's raw answers, in which the smallest difference shows."""
+
+    strategy_defaults: Mapping[str, Any] = MappingProxyType(
+        {"backbone": "none", "buffer": 64, "memory": 24, "passes": 2, "min_steps": 1}
+        | {"image_size": 8, "patch_size": 2, "width": 16, "depth": 1, "heads": 2}
+        | {"decoder_width": 16, "decoder_depth": 1, "decoder_heads": 2, "warmup_epochs": 1}
+    )
+
+    def __init__(self, counts: Counts, supervised: bool) -> None:
+        super().__init__(ScenarioConfig(epochs=1 if supervised else 2, shuffle=not supervised), None)
+        self.counts, self.method = counts, "classify" if supervised else "embed"
+
+    def stream(self) -> Stream:
+        rng, classes = np.random.default_rng(0), len(self.counts[0])
+        parts = [rng.permutation(np.repeat(np.arange(classes), task)) for task in self.counts]
+        labels = np.concatenate([*parts, np.arange(SCORED) % classes])
+        images = rng.integers(0, 64, (classes, 8, 8, 3))[labels] + rng.integers(0, 64, (len(labels), 8, 8, 3))
+        *tasks, scored = np.split(np.arange(len(labels)), np.cumsum([len(part) for part in parts]))
+        return Stream(
+            inputs=Array(images.astype(np.uint8)),
+            ids=[str(row) for row in range(len(labels))],
+            labels=labels,
+            classes=[str(label) for label in range(classes)],
+            tasks={str(index): rows for index, rows in enumerate(tasks)},
+            held_out={"test": scored},
+        )
+
+    def predict(self, stream: Stream, ask: Ask) -> Predictions:
+        return {"answers": ask(self.method, stream.held_out["test"])}
+
+    def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
+        return []

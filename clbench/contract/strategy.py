@@ -1,0 +1,166 @@
+"""What a strategy is, and all that the runner ever hands it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from clbench.base.seeds import derive
+from clbench.base.settings import Settings
+from clbench.contract.state import Stateful
+
+
+@dataclass(frozen=True)
+class Context:
+    device: torch.device
+    seed: int
+    shape: tuple[int, ...]
+    """Of one sample: (features,) or (channels, height, width)."""
+    classes: int
+    """How many labels there are, or 0 in a self-supervised scenario."""
+    tasks: int = 1
+    backbone: Callable[[], tuple[nn.Module, int]] | None = None
+    """For a config that names a backbone but is not `frozen`: builds a trainable network from uint8 images
+    to features, and gives their number."""
+
+    def generator(self, *purpose: str | int) -> torch.Generator:
+        """A CPU generator that depends on nothing but the run's seed and `purpose`."""
+        return torch.Generator().manual_seed(derive(self.seed, "strategy", *purpose))
+
+
+@dataclass(frozen=True)
+class Task:
+    index: int
+    """From 0."""
+    samples: int
+    epochs: int
+    batch_size: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.samples // self.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+class Batch(NamedTuple):
+    """Copies on the run's device, which the strategy may keep or change."""
+
+    x: Tensor
+    """float32 features, or uint8 images (samples, channels, height, width)."""
+    y: Tensor
+    """int64 labels; -1 in a self-supervised scenario."""
+    task: Task
+    step: int
+    """From 0 within the task, counted through its epochs."""
+
+
+class SharedStart(NamedTuple):
+    """A promise about the first task: `observe` changes nothing in it that matters later but `network`,
+    draws nothing from the global generators, and does the same in every strategy with an equal `key`."""
+
+    key: object
+    """JSON that covers the code's version and every setting that affects the first task."""
+    network: nn.Module
+
+
+class FeatureConfig(Settings):
+    """A strategy whose config derives from this gets frozen features instead of images."""
+
+    backbone: str = "vit_large_patch16_224.augreg_in21k_ft_in1k"
+    """A timm name, torchvision:NAME, NAME=FILE for local weights, or none for pixels; NAME@SIZE resizes."""
+    precision: Literal["auto", "float32"] = "auto"
+    """Of the backbone. auto uses bfloat16 where the hardware has it and the features stay the same."""
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether `backbone` names weights that the runner must find."""
+        return self.backbone != "none"
+
+    @property
+    def frozen(self) -> bool:
+        """Override this to receive images under some settings, as fine-tuning needs."""
+        return True
+
+
+class Strategy(Stateful, ABC):
+    """Implement `observe`, and `classify` or `embed`. The other methods are optional."""
+
+    Config: ClassVar[type[Settings]] = Settings
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    transient: ClassVar[tuple[str, ...]] = ("config", "context")
+    precision = "float32"
+    """The strategy's arithmetic, for the record."""
+    learns = True
+    """A floor that learns nothing sets this to False, gets no batches and is evaluated once."""
+    exemplars: int | None = 0
+    """The most samples that it keeps from one task to the next, or None for no limit. Results show it."""
+    extra_passes = 0
+    """How often `revisit` is to see each finished task. Results show it."""
+
+    def __init__(self, config: Settings, context: Context) -> None:
+        self.config = config
+        self.context = context
+
+    def begin_task(self, task: Task) -> None:
+        """Called before the task's first batch, and not again when a run resumes within the task."""
+
+    @abstractmethod
+    def observe(self, batch: Batch) -> None: ...
+
+    def revisit(self, batch: Batch) -> None:
+        """Receives the `extra_passes`, between the last `observe` and `end_task`."""
+        raise NotImplementedError(f"{type(self).__name__} declares extra_passes but has no revisit")
+
+    def end_task(self, task: Task) -> None:
+        """Called after the task's last batch."""
+
+    def prepare_eval(self) -> None:
+        """Work that only an evaluation needs. It counts as training time and changes no later result."""
+
+    def classify(self, x: Tensor) -> Tensor:
+        """Scores (samples, classes), of which the highest is the prediction."""
+        raise NotImplementedError(f"{type(self).__name__} has no classify")
+
+    def embed(self, x: Tensor) -> Tensor:
+        """Representations (samples, features)."""
+        raise NotImplementedError(f"{type(self).__name__} has no embed")
+
+    def shared_start(self) -> SharedStart | None:
+        """Lets the runner train the first task once for several strategies."""
+        return None
+
+    def artifacts(self) -> dict[str, bytes]:
+        """Files to keep beside the finished run, by name."""
+        return {}
+
+    def can_checkpoint(self) -> bool:
+        """Return False while work is under way that `state_dict` would disturb. The runner asks again."""
+        return True
+
+    def parameter_count(self) -> int:
+        """Without the frozen backbone, which the runner adds."""
+        own = {value for value in vars(self).values() if isinstance(value, nn.Parameter)}
+        return sum(p.numel() for p in own.union(self._networks().parameters()))
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Puts the modules among the attributes in evaluation mode, without gradients, and back."""
+        networks = self._networks()
+        modes = {module: module.training for module in networks.modules()}
+        networks.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+
+    def _networks(self) -> nn.Module:
+        return nn.ModuleList(value for value in vars(self).values() if isinstance(value, nn.Module))

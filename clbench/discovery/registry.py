@@ -1,0 +1,143 @@
+"""Finds the installed scenarios and strategies, and strategies that are given as a file or a class.
+
+What listing the built-in ones does not need is imported late.
+"""
+
+import ast
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points, version
+from pathlib import Path
+from typing import TypeVar
+
+import pluggy
+
+from clbench.base.errors import UserError, described, unknown
+from clbench.contract import specs
+from clbench.contract.specs import ScenarioSpec, Spec, StrategySpec
+
+S = TypeVar("S", bound=Spec)
+T = TypeVar("T")
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.scenarios: dict[str, ScenarioSpec] = {}
+        self.strategies: dict[str, StrategySpec] = {}
+        self.problems: list[str] = []
+
+    def add(self, point: EntryPoint) -> None:
+        """Load one plugin, in a manager of its own so that a broken one stops no other."""
+        try:
+            _check_requirements(point)
+            manager = pluggy.PluginManager("clbench")
+            manager.add_hookspecs(specs)
+            manager.register(point.load())
+            manager.check_pending()
+            scenarios = [spec for offer in manager.hook.clbench_scenarios() for spec in offer]
+            strategies = [spec for offer in manager.hook.clbench_strategies() for spec in offer]
+            if not scenarios and not strategies:
+                raise ValueError("it offers nothing. Mark its hooks with @clbench.hookimpl.")
+            for spec in scenarios:
+                self._enter(self.scenarios, ScenarioSpec, spec, point)
+            for spec in strategies:
+                self._enter(self.strategies, StrategySpec, spec, point)
+        except (Exception, SystemExit) as error:
+            self.problems.append(f"Plugin {point.name!r} failed to load: {described(error)}")
+
+    def _enter(self, table: dict[str, S], kind: type[S], spec: S, point: EntryPoint) -> None:
+        if not isinstance(spec, kind):
+            raise TypeError(f"its hook gave {spec!r} instead of a clbench.{kind.__name__}.")
+        if fault := None if _built_in(point) else _target_fault(spec):
+            self.problems.append(f"Plugin {point.name!r} cannot offer {spec.name!r}: {fault}")
+        elif (first := table.setdefault(spec.name, spec)) is not spec:
+            self.problems.append(
+                f"Plugin {point.name!r} offers {spec.name!r}, which already means {first.target}. "
+                "Give it another name."
+            )
+
+    def scenario(self, name: str) -> ScenarioSpec:
+        return self._find("scenario", name, {n: s for n, s in self.scenarios.items() if not s.from_file})
+
+    def file_scenario(self, kind: str) -> ScenarioSpec:
+        return self._find("kind", kind, {s.kind: s for s in self.scenarios.values() if s.from_file})
+
+    def strategy(self, given: str | type) -> StrategySpec:
+        """By its name, as `file.py:Class`, or as a class."""
+        if isinstance(given, type):
+            return _unpackaged(f"{given.__module__}:{given.__qualname__}", given.__name__)
+        file, _, name = given.rpartition(":")
+        if given.endswith(".py"):
+            raise UserError(f"Name the class too, as in {given}:MyStrategy.")
+        if not file.endswith(".py"):
+            return self._find("strategy", given, self.strategies)
+        if not Path(file).expanduser().is_file():
+            raise UserError(f"There is no file {file}. Check the path.")
+        return _unpackaged(given, f"{Path(file).name}:{name}")
+
+    def _find(self, what: str, name: str, table: dict[str, S]) -> S:
+        if name not in table:
+            raise UserError("\n".join([str(unknown(what, name, table)), *self.problems]))
+        return table[name]
+
+
+def _built_in(point: EntryPoint) -> bool:
+    return point.dist is not None and point.dist.name == "clbench"
+
+
+def _check_requirements(point: EntryPoint) -> None:
+    if point.dist is None or _built_in(point):
+        return
+    from packaging.requirements import Requirement
+
+    for wanted in map(Requirement, point.dist.requires or []):
+        if wanted.name.lower() == "clbench" and not wanted.specifier.contains(version("clbench"), True):
+            raise ImportError(f"it needs {wanted}, but this is {version('clbench')}. Upgrade one of them.")
+
+
+def _target_fault(spec: Spec) -> str | None:
+    """What can be told without importing the class, and torch with it."""
+    from clbench.discovery import loading
+
+    module, colon, _ = spec.target.partition(":")
+    if not colon or not (file := loading.module_file(module)):
+        return f"its target {spec.target} is no module:Class that can be found."
+    try:
+        ast.parse(file.read_bytes() if file.suffix == ".py" else "", file)
+    except SyntaxError as error:
+        return described(error)
+    return None
+
+
+def _unpackaged(target: str, name: str) -> StrategySpec:
+    from clbench.contract.strategy import Strategy
+
+    spec = StrategySpec(name, "0", target)
+    strategy, _ = load(spec, Strategy)  # type: ignore[type-abstract]
+    embeds_only = strategy.classify is Strategy.classify and strategy.embed is not Strategy.embed
+    return replace(spec, kind="self-supervised") if embeds_only else spec
+
+
+@cache
+def installed() -> Registry:
+    registry = Registry()
+    # Built-ins go first, so that no plugin can stand in for one of them.
+    for point in sorted(entry_points(group="clbench"), key=lambda p: (not _built_in(p), p.name)):
+        registry.add(point)
+    return registry
+
+
+def load(spec: Spec, base: type[T]) -> tuple[type[T], str]:
+    """The class that `spec` points at, and the fingerprint of its code."""
+    from clbench.discovery import loading
+
+    try:
+        target, code = loading.load(spec.target)
+    except (Exception, SystemExit) as error:
+        remedy = "Install what it needs." if isinstance(error, ImportError) else "Correct its code or name."
+        raise UserError(
+            f"Cannot import {spec.target} for {spec.name!r}: {described(error)}. {remedy}"
+        ) from error
+    if not (isinstance(target, type) and issubclass(target, base)):
+        raise UserError(f"{spec.target} must be a subclass of clbench.{base.__name__}.")
+    return target, code

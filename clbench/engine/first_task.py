@@ -1,0 +1,44 @@
+"""Trains a first task once for all the strategies that do the same in it, and charges its time to each."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+
+from clbench.base.files import cache_dir, cached, fingerprint, reading_cache
+from clbench.base.progress import duration, note
+from clbench.compute.hardware import device_name
+from clbench.contract.strategy import SharedStart
+from clbench.engine.job import Job
+from clbench.engine.meters import Meters
+
+
+def share_first_task(
+    job: Job, seed: int, start: SharedStart, meters: Meters, train: Callable[[], None]
+) -> None:
+    """Leaves the network trained, by `train` or from the cache."""
+    # The stored time, and the rounding, belong to one kind of machine.
+    threads = torch.get_num_threads() if job.device.type == "cpu" else None
+    machine = [job.device.type, device_name(job.device), threads, str(torch.__version__)]
+    path = (
+        cache_dir()
+        / "first-tasks"
+        / f"{fingerprint(job.input_identity, start.key, seed, machine)}.safetensors"
+    )
+    trained = False
+
+    def write(target: Path) -> None:
+        nonlocal trained
+        train()
+        trained = True
+        weights = {name: value.cpu().contiguous() for name, value in start.network.state_dict().items()}
+        target.write_bytes(save(weights, {"seconds": str(meters.seconds["train"])}))
+
+    cached(path, write)
+    if not trained:
+        with reading_cache(path), safe_open(path, "pt") as file:
+            start.network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            meters.seconds["train"] = float(file.metadata()["seconds"])
+        note(f"Reusing an earlier run's first task, at its {duration(meters.seconds['train'])}.")

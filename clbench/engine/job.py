@@ -1,0 +1,141 @@
+"""A scenario, a strategy and their settings: everything that the seeds of one command share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clbench.base.errors import UserError, unknown
+from clbench.base.settings import validate
+from clbench.compute.hardware import choose_device, require_memory
+from clbench.contract.strategy import FeatureConfig, Strategy
+from clbench.discovery import registry
+from clbench.discovery.resolve import ChosenScenario
+from clbench.records.schema import BackboneInfo, ScenarioInfo, run_id
+
+if TYPE_CHECKING:
+    from clbench.backbones.catalog import Backbone
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows that the strategy will see, and their cost, which a cache hit does not lower."""
+
+    x: Tensor
+    data_seconds: float
+    features_seconds: float = 0.0
+    backbone: BackboneInfo | None = None
+
+
+class Job:
+    """Checks what it can before any work starts. Decoding and extraction wait until a run needs them."""
+
+    def __init__(
+        self,
+        chosen: ChosenScenario,
+        strategy: str | type[Strategy],
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.chosen, self.scenario, self.preset = chosen, chosen.scenario, preset
+        self.spec = registry.installed().strategy(strategy)
+        strategy = self.spec.name
+        if self.spec.kind != chosen.spec.kind:
+            fitting = [s.name for s in registry.installed().strategies.values() if s.kind == chosen.spec.kind]
+            raise UserError(
+                f"{strategy} is a {self.spec.kind} strategy, but {chosen.name} is a {chosen.spec.kind} "
+                f"scenario. These fit it: {', '.join(fitting) or 'none that is installed'}."
+            )
+        self.strategy, self.code = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
+        presets = {*self.strategy.presets, *self.scenario.presets}
+        if preset and preset not in presets:
+            raise unknown("preset", preset, presets)
+        fields = self.strategy.Config.model_fields
+        defaults = {key: value for key, value in self.scenario.strategy_defaults.items() if key in fields}
+        values = {**self.strategy.presets.get(preset or "", {}), **(settings or {})}
+        self.config = validate(self.strategy.Config, defaults | values, strategy)
+        self.device = choose_device(device)
+
+        self.stream, self._listing_seconds = chosen.listed
+        self.backbone: Backbone | None = None
+        if isinstance(self.config, FeatureConfig):
+            if not self.stream.inputs.are_images:
+                if not self.config.frozen:
+                    raise UserError(
+                        f"{chosen.name} holds features, but with these settings {strategy} needs images. "
+                        "Use its defaults, or a scenario of images."
+                    )
+                if values.get("backbone", "none") != "none":
+                    raise UserError(
+                        f"{chosen.name} holds features, not images, so {values['backbone']} cannot be "
+                        "applied. Use --set backbone=none."
+                    )
+                self.config = self.config.model_copy(update={"backbone": "none"})
+            elif self.config.pretrained:
+                from clbench.backbones.catalog import find_backbone  # timm takes seconds to import
+
+                self.backbone = find_backbone(self.config.backbone)
+
+    @cached_property
+    def scenario_info(self) -> ScenarioInfo:
+        return ScenarioInfo(
+            name=self.chosen.name,
+            plugin=self.chosen.spec.name,
+            version=self.chosen.spec.version,
+            kind=self.chosen.spec.kind,
+            config=self.scenario.config.model_dump(mode="json"),
+            fingerprint=self.stream.fingerprint,
+            classes=list(self.stream.classes),
+            tasks=list(self.stream.tasks),
+            samples=[len(rows) for rows in self.stream.tasks.values()],
+            notes=list(self.stream.notes),
+        )
+
+    @property
+    def input_identity(self) -> list[object]:
+        """All that decides what the strategy is given, but the seed."""
+        return [self.scenario_info.identity, self.backbone and self.backbone.identity]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The config as it is recorded. Local weights go by their file name: their hash identifies them."""
+        return self.config.model_dump(mode="json") | (
+            {"backbone": self.backbone.name} if self.backbone else {}
+        )
+
+    @property
+    def version(self) -> str:
+        if not self.code:
+            raise UserError(
+                f"{self.spec.name} is defined in a notebook or the main script, where clbench cannot tell "
+                f"when it changes. Move it to a file, and give the strategy as 'method.py:{self.spec.name}'."
+            )
+        return f"{self.spec.version}+{self.code}"
+
+    def run_id(self, seed: int) -> str:
+        return run_id(self.input_identity, [self.spec.name, self.version, self.settings], seed)
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        inputs = self.stream.inputs
+        x = torch.from_numpy(inputs.load())
+        seconds = self._listing_seconds + inputs.preparation_seconds()
+        if not (inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen):
+            trained = self.backbone.describe("float32", frozen=False) if self.backbone else None
+            return Prepared(x, seconds, backbone=trained)
+        if self.backbone is None:
+            require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
+            mean, spread = self.scenario.pixel_statistics
+            return Prepared(x.flatten(1).float().div_(255).sub_(mean).div_(spread), seconds)
+
+        from clbench.backbones.cache import Extractor
+
+        extractor = Extractor(self.backbone, x, self.device, self.config.precision == "auto")
+        needed = None if self.strategy.learns else np.concatenate(list(self.stream.held_out.values()))
+        features = extractor.features(inputs.fingerprint, needed)
+        return Prepared(features.values, seconds, features.seconds, features.backbone)

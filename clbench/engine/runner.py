@@ -1,0 +1,125 @@
+"""Runs one seed of a job and records it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from clbench.base.errors import UserError, described
+from clbench.base.files import locked, remove
+from clbench.base.progress import note
+from clbench.base.seeds import derive
+from clbench.compute.allocator import reusing_memory
+from clbench.compute.determinism import exact_kernels, seeded
+from clbench.compute.hardware import environment, explaining_memory
+from clbench.contract.state import retained_bytes
+from clbench.engine.checkpoints import Checkpoints
+from clbench.engine.job import Job
+from clbench.engine.loop import Loop
+from clbench.engine.meters import Meters
+from clbench.records import database
+from clbench.records.schema import Failure, Record, Resources, Seconds, StrategyInfo
+from clbench.records.store import Results
+
+
+class Outcome(NamedTuple):
+    record: Record
+    reused: bool
+
+
+def run_job(job: Job, seed: int, results: Results, label: str | None = None, force: bool = False) -> Outcome:
+    outcome = record_job(job, seed, results, label, force)
+    database.rebuild(results)
+    return outcome
+
+
+def record_job(job: Job, seed: int, results: Results, label: str | None, force: bool = False) -> Outcome:
+    """Leaves results.duckdb as it is, since building that reads every record."""
+    if not 0 <= seed < 2**63:
+        raise UserError(f"The seed {seed} is out of range. Choose one from 0 to 2**63 - 1.")
+    seed = int(seed)
+    run_id = job.run_id(seed)
+    checkpoint = results.folder / "checkpoints" / f"{run_id}.pt"
+    with locked(results.folder / run_id):
+        earlier = results.get(run_id)
+        if force or earlier is None:
+            note(f"Run {run_id}: {job.spec.name} on {job.chosen.name}, seed {seed}, {job.device}.")
+            kept = earlier.label if earlier and label is None else label
+            results.put(record := _execute(job, seed, results, checkpoint, kept))
+            remove(checkpoint)
+            return Outcome(record, reused=False)
+    note(f"Run {run_id} is already finished. --force repeats it.")
+    return Outcome(results.relabel(earlier, label), reused=True)
+
+
+@contextmanager
+def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
+    """So that a board can show that a seed is missing because it failed."""
+    try:
+        yield
+    except Exception as error:
+        with suppress(UserError):  # a full disk must not hide the first error
+            results.put_failure(
+                Failure(
+                    run_id=job.run_id(seed),
+                    scenario=job.chosen.name,
+                    strategy=job.spec.name,
+                    seed=seed,
+                    error=described(error),
+                )
+            )
+        raise
+
+
+def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
+    meters = Meters(job.device)
+    with exact_kernels(job.device), reusing_memory(), explaining_memory(job.device):
+        prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
+        with (
+            _recording_failure(job, seed, results),
+            explaining_memory(job.device),
+            seeded(derive(seed, "strategy"), job.device),
+            meters.watching_memory(),
+        ):
+            loop = Loop(job, seed, meters)
+            checkpoints = Checkpoints(checkpoint, loop)
+            checkpoints.resume()
+            retained_bytes(loop.strategy.state_dict())  # refuses a state that cannot be saved, early
+            with checkpoints.catching_signals():
+                loop.run(checkpoints.consider)
+    with meters.phase("eval"):
+        metrics = job.scenario.score(job.stream, loop.predictions)
+
+    strategy, backbone = loop.strategy, prepared.backbone
+    results.put_artifacts(job.run_id(seed), strategy.artifacts())
+    seconds = {"data": prepared.data_seconds, "features": prepared.features_seconds}
+    seconds |= {phase: meters.seconds[phase] for phase in ("train", "eval")}
+    record = Record(
+        run_id=job.run_id(seed),
+        label=label,
+        finished=datetime.now(UTC),
+        scenario=job.scenario_info,
+        strategy=StrategyInfo(
+            name=job.spec.name,
+            version=job.version,
+            config=job.settings,
+            precision=strategy.precision,
+            role=job.spec.role,
+            exemplars=strategy.exemplars,
+            extra_passes=strategy.extra_passes,
+        ),
+        backbone=backbone,
+        seed=seed,
+        metrics=metrics,
+        seconds=Seconds(total=sum(seconds.values()), **seconds),
+        resources=Resources(
+            parameters=strategy.parameter_count() + (backbone.parameters if backbone else 0),
+            state_bytes=retained_bytes(strategy.state_dict()),
+            peak_memory_bytes=meters.peaks["host"],
+            peak_device_bytes=meters.peaks.get("device"),
+        ),
+        environment=environment(job.device),
+        predictions=results.put_predictions(loop.predictions),
+    )
+    return record.model_copy(update={"checksum": record.expected_checksum()})

@@ -1,0 +1,120 @@
+"""Single-label classification: building a stream from labelled samples, and scoring it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from clbench.base.errors import UserError
+from clbench.base.progress import some
+from clbench.contract.scenario import HELD_OUT_ONE_IN, Ask, Scenario, Stream
+from clbench.data.inputs import Inputs
+from clbench.records.schema import Metric, Predictions
+
+
+class Sample(NamedTuple):
+    id: str
+    label: str
+    split: str
+    """`train`, or the name of the split that is scored."""
+    task: str = ""
+
+
+def natural(name: str) -> tuple[list[str | int], str]:
+    """A sort key under which `task2` comes before `task10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", name))], name
+
+
+def labelled_stream(
+    inputs: Inputs, samples: Sequence[Sample], classes: Sequence[str] = (), notes: Sequence[str] = ()
+) -> Stream:
+    """Tasks run in the order of their first training sample, and samples in the order given."""
+    tasks: dict[str, list[int]] = {}
+    held_out: dict[str, list[int]] = {}
+    for row, sample in enumerate(samples):
+        group, name = (tasks, sample.task) if sample.split == "train" else (held_out, sample.split)
+        group.setdefault(name, []).append(row)
+    if not tasks or not held_out:
+        raise UserError(
+            f"The data has no {'evaluation' if tasks else 'training'} samples. "
+            "A scenario needs a train split and a val or test split."
+        )
+
+    trained = {sample.label for sample in samples if sample.split == "train"}
+    scored = {sample.label for sample in samples if sample.split != "train"}
+    classes = classes or sorted(trained | scored, key=natural)
+    notes = list(notes)
+    if unscored := [name for name in classes if name not in scored]:
+        notes.append(f"No evaluation samples, so left out of the class means: {some(unscored)}.")
+    if untrained := [name for name in classes if name in scored - trained]:
+        notes.append(f"No training samples, but counted in the class means: {some(untrained)}.")
+
+    number = {name: index for index, name in enumerate(classes)}
+    return Stream(
+        inputs=inputs,
+        ids=[sample.id for sample in samples],
+        labels=np.array([number[sample.label] for sample in samples], np.int64),
+        classes=classes,
+        tasks={name: np.array(rows, np.int64) for name, rows in tasks.items()},
+        held_out={name: np.array(rows, np.int64) for name, rows in held_out.items()},
+        notes=notes,
+    )
+
+
+class Classification(Scenario):
+    """Scores all of the one held-out split after every task."""
+
+    def for_selection(self, stream: Stream) -> Stream:
+        """The first fifth of each class in each task.
+
+        A random fifth would share scenes with the rest. Without the last fifth, a task would end on another
+        mix of classes, and that decides the score of a method that favours its last batches.
+        """
+        held = np.zeros(len(stream.labels), bool)
+        for rows in stream.tasks.values():
+            for label in np.unique(stream.labels[rows]):
+                members = rows[stream.labels[rows] == label]
+                held[members[: len(members) // HELD_OUT_ONE_IN]] = True
+        if not held.any():
+            raise UserError(
+                f"Selection needs a task with {HELD_OUT_ONE_IN} samples of one class. Sweep without it."
+            )
+        (split,) = stream.held_out
+        tasks = {name: rows[~held[rows]] for name, rows in stream.tasks.items()}
+        return replace(stream, tasks=tasks, held_out={split: np.flatnonzero(held)})
+
+    def predict(self, stream: Stream, ask: Ask) -> Predictions:
+        (rows,) = stream.held_out.values()
+        scores = ask("classify", rows)
+        if scores.shape[1:] != (len(stream.classes),):
+            raise UserError(
+                f"The strategy's classify gave shape {scores.shape[1:]} for a sample. "
+                f"It must give one score for each of the {len(stream.classes)} classes."
+            )
+        if np.isneginf(scores.max(1)).any():
+            raise UserError(
+                "The strategy's classify rules out every class for a sample. Give one a finite score."
+            )
+        return {"class": scores.argmax(1).astype(np.min_scalar_type(len(stream.classes)))}
+
+    def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
+        (rows,) = stream.held_out.values()
+        truth = stream.labels[rows]
+        support = np.bincount(truth)
+        scored = np.flatnonzero(support)
+        metrics, means = [], []
+        for task, predicted in enumerate(predictions, 1):
+            correct = predicted["class"] == truth
+            accuracy = np.bincount(truth, correct)[scored] / support[scored]
+            means.append(accuracy.mean())
+            metrics += [
+                Metric(task=task, name="class_accuracy", label=stream.classes[c], value=a, support=support[c])
+                for c, a in zip(scored.tolist(), accuracy, strict=True)
+            ]
+            metrics += [
+                Metric(task=task, name="mean_class_accuracy", value=means[-1], support=len(truth)),
+                Metric(task=task, name="accuracy", value=correct.mean(), support=len(truth)),
+            ]
+        return [*metrics, Metric(task=len(means), name="amca", value=np.mean(means), support=len(truth))]

@@ -1,0 +1,133 @@
+"""A results folder: one file for each run."""
+
+import hashlib
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from clbench.base.errors import UserError
+from clbench.base.files import atomic, locked, remove
+from clbench.base.progress import note
+from clbench.records.schema import FORMAT, Failure, Predictions, Record
+
+
+class Results:
+    """A results folder. A run is finished once its record exists, so that is written last."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.runs = folder / "runs"
+        self.ignored: dict[Path, str] = {}
+        """The files that were met and could not be used, with the reason."""
+
+    def path(self, run_id: str) -> Path:
+        return self.runs / f"{run_id}.json"
+
+    def __iter__(self) -> Iterator[Record]:
+        records = (self.get(path.stem) for path in sorted(self.runs.glob("[!.]*.json")))
+        return (record for record in records if record)
+
+    def get(self, run_id: str) -> Record | None:
+        path = self.path(run_id)
+        if not path.exists():
+            return None
+        try:
+            fields = json.loads(path.read_bytes())
+            if fields["format"] > FORMAT:
+                raise UserError(
+                    f"{path} has format {fields['format']}, but this clbench reads up to {FORMAT}. "
+                    "Upgrade clbench, or choose another folder with --results."
+                )
+            record = Record.model_validate(fields)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            self._ignore(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
+        except (ValueError, KeyError, TypeError, RecursionError):
+            self._ignore(path, "it is damaged")
+        else:
+            if record.run_id != run_id:
+                self._ignore(path, f"it is a copy of run {record.run_id} under another name")
+            elif record.run_id != record.expected_run_id():
+                self._ignore(path, "its id does not follow from its scenario, settings and seed")
+            elif record.checksum != record.expected_checksum():
+                self._ignore(path, "its scores or costs were changed after the run")
+            else:
+                return record
+        return None
+
+    def _ignore(self, path: Path, reason: str) -> None:
+        if path not in self.ignored:
+            note(f"Ignoring {path}: {reason}. Restore it, or delete it and repeat its run.")
+        self.ignored[path] = reason
+
+    def put(self, record: Record) -> None:
+        with atomic(self.path(record.run_id)) as part:
+            part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
+        self.forget_failure(record.run_id)
+
+    def relabel(self, record: Record, label: str | None) -> Record:
+        """Without a new label, the record keeps the one that it has."""
+        if label not in (None, record.label):
+            with locked(self.folder / record.run_id):
+                record = (self.get(record.run_id) or record).model_copy(update={"label": label})
+                self.put(record)
+        return record
+
+    def put_failure(self, failure: Failure) -> None:
+        with atomic(self._failure_path(failure.run_id)) as part:
+            part.write_text(failure.model_dump_json(indent=1), encoding="utf-8")
+
+    def failures(self) -> Iterator[Failure]:
+        failures = (self.failure(path.stem) for path in sorted(self.folder.glob("failures/[!.]*.json")))
+        return (failure for failure in failures if failure)
+
+    def failure(self, run_id: str) -> Failure | None:
+        try:
+            return Failure.model_validate_json((path := self._failure_path(run_id)).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except ValidationError:
+            self._ignore(path, "it is damaged")
+            return None
+
+    def forget_failure(self, run_id: str) -> None:
+        remove(self._failure_path(run_id))
+
+    def _failure_path(self, run_id: str) -> Path:
+        return self.folder / "failures" / f"{run_id}.json"
+
+    def put_predictions(self, predictions: Sequence[Predictions]) -> str:
+        content = io.BytesIO()
+        arrays: dict[str, Any] = {
+            f"{task}/{name}": values for task, of in enumerate(predictions, 1) for name, values in of.items()
+        }
+        np.savez_compressed(content, **arrays)
+        digest = hashlib.sha256(content.getvalue()).hexdigest()
+        with locked(path := self.predictions_path(digest)), atomic(path) as part:  # a damaged one is replaced
+            part.write_bytes(content.getvalue())
+        return digest
+
+    def predictions(self, record: Record) -> list[Predictions]:
+        """What `Scenario.score` needs to compute the record's metrics again."""
+        tasks: list[Predictions] = [{} for _ in record.scenario.tasks]
+        with np.load(self.predictions_path(record.predictions)) as arrays:
+            for key, values in arrays.items():
+                task, name = key.split("/", 1)
+                tasks[int(task) - 1][name] = values
+        return tasks
+
+    def put_artifacts(self, run_id: str, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            with atomic(self.artifacts(run_id) / name) as part:
+                part.write_bytes(content)
+
+    def artifacts(self, run_id: str) -> Path:
+        return self.folder / "artifacts" / run_id
+
+    def predictions_path(self, digest: str) -> Path:
+        return self.folder / "predictions" / f"{digest}.npz"

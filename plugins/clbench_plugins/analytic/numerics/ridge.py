@@ -1,0 +1,90 @@
+"""Ridge regression from running sums: G = X'X and Q = X'Y, solved only when a prediction is due."""
+
+import copy
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from clbench import Stateful, UserError
+from clbench_plugins.analytic.numerics.triangle import PANEL, Panels, product, solve_symmetric, spans
+
+BLOCK = 2048
+"""Rows per update at which matrix products reach their full speed."""
+TOLERANCE = 1e-3
+"""The relative error that rounding may cause in the weights."""
+
+
+def project(buffer: Tensor, f: Tensor) -> Tensor:
+    """Eq. 2, in the precision of `buffer`. The rows lie column by column, as `Ridge` reads them."""
+    return product(buffer, f.to(buffer.dtype)).relu_().T
+
+
+class Ridge(Stateful):
+    """Keeps the upper triangle of G as panels of rows, which halves both memory and work."""
+
+    def __init__(self, width: int, classes: int, device: torch.device) -> None:
+        self.cross = torch.zeros(width, classes, dtype=torch.float64, device=device)
+        self.panels: Panels = [
+            self.cross.new_zeros(min(PANEL, left), left) for left in range(width, 0, -PANEL)
+        ]
+        self.rounding = self.cross.new_zeros(width)
+        """The size of the rounding error in each entry of G's diagonal."""
+
+    def spans(self) -> Iterator[tuple[int, int, Tensor]]:
+        """Yields `a`, `b` and G[a:b, a:]."""
+        return spans(self.panels)
+
+    def copy(self) -> "Ridge":
+        return copy.deepcopy(self)
+
+    def add(self, x: Tensor, y: Tensor) -> None:
+        """Rows and their labels. Products take the precision of `x`; sums are always float64."""
+        self.add_gram(x)
+        classes, places = y.unique(return_inverse=True)
+        self.cross[:, classes] += product(x.T, torch.nn.functional.one_hot(places).to(x.dtype).T)
+
+    def add_gram(self, x: Tensor, other: Tensor | None = None) -> None:
+        """Adds X'X, or X' other."""
+        left = x.T.contiguous()
+        right = left if other is None else other.T
+        for a, b, panel in self.spans():
+            if x.dtype == panel.dtype:
+                panel.addmm_(left[a:b], right[a:].T)
+            else:
+                panel += product(left[a:b], right[a:])
+        self.rounding += torch.finfo(x.dtype).eps * left.norm(dim=1) * right.norm(dim=1)
+
+    def solve(self, gamma: float, setting: str = "gamma") -> Tensor:
+        """(G + gamma I)^-1 Q."""
+        weights = self._solve(gamma)
+        if weights is None:
+            raise UserError(
+                f"`{setting}` is too small for features of this scale: rounding would decide the result. "
+                "Raise it, or scale the features down."
+            )
+        return weights
+
+    def solve_with(self, add: Callable[["Ridge", torch.dtype], None], rows: int, gamma: float) -> Tensor:
+        """Solves a copy to which `add` has added more, in float32 if that gives the same weights.
+
+        With fewer `rows` in all than columns it hardly ever does, and is not tried.
+        """
+        if rows > len(self.cross):
+            add(extended := self.copy(), torch.float32)
+            if (weights := extended._solve(gamma)) is not None:
+                return weights
+            del extended
+        add(extended := self.copy(), torch.float64)
+        return extended.solve(gamma)
+
+    def _solve(self, gamma: float) -> Tensor | None:
+        """None if the rounding of G could move the weights by more than the tolerance.
+
+        Rounding adds a random matrix E to G, and so moves the weights W by (G + gamma I)^-1 E W. One more
+        right-hand side, a random one of the size of E W for |W| = 1, measures that.
+        """
+        noise = torch.randn(len(self.cross), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+        noise = noise.to(self.cross.device) * (self.rounding * self.rounding.mean()).sqrt()
+        solution = solve_symmetric(self.panels, gamma, torch.column_stack([self.cross, noise]))
+        return solution[:, :-1] if solution is not None and solution[:, -1].norm() <= TOLERANCE else None
