@@ -8,7 +8,8 @@ import pandas as pd
 
 from clbench.base.errors import UserError
 from clbench.base.files import results_dir
-from clbench.records import database
+from clbench.records import index
+from clbench.records.database import Connection
 from clbench.records.schema import Failure, Record
 from clbench.records.store import Results
 from clbench.sweeps.definition import Slurm, define
@@ -75,7 +76,10 @@ def sweep(
         "label": label,
     }
     outcomes = run_sweep(file, given, jobs, slurm, device, results)
-    finished = _frame([outcome.result for outcome in outcomes if isinstance(outcome.result, Record)])
+    with index.snapshot(Results(results_dir(results))) as tables:
+        finished = _frame(
+            tables, [outcome.result for outcome in outcomes if isinstance(outcome.result, Record)]
+        )
     failed = [
         outcome.result.model_dump(exclude={"format"})
         | {f"config.{key}": value for key, value in outcome.order.settings.items()}
@@ -110,13 +114,18 @@ def results(sql: str | None = None, *, results: str | Path | None = None) -> pd.
 
     Without one: the table `runs`, with a column for each final metric and, as `config.KEY`, each setting.
     """
-    records = list(Results(results_dir(results)))
-    return database.frame(records, sql) if sql else _frame(records)
+    with index.snapshot(Results(results_dir(results))) as tables:
+        if sql:
+            with index.asking(tables, sql) as answer:
+                return answer.df()
+        return _frame(tables, index.briefs(tables))
 
 
-def _frame(records: Sequence[Record]) -> pd.DataFrame:
-    runs = database.frame(records, "SELECT * FROM runs")
+def _frame(tables: Connection, records: Sequence[Record]) -> pd.DataFrame:
     by_id = {record.run_id: record for record in records}
+    runs = tables.execute(
+        "FROM runs WHERE run_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY finished", [list(by_id)]
+    ).df()
     ordered = [by_id[run_id] for run_id in runs["run_id"]]
     scores = pd.DataFrame([record.final for record in ordered])
     configs = pd.DataFrame([record.strategy.config for record in ordered]).add_prefix("config.")

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 from torchvision import datasets
 
 from clbench.cli import main
-from clbench.discovery import registry
+from clbench.discovery import loading, registry
 from support import forks, toys
 from support.server import serving
 
@@ -37,6 +38,18 @@ def toy_plugins():
     registry.installed().add(toys.ENTRY_POINT)
 
 
+@pytest.fixture(autouse=True)
+def fresh_imports(tmp_path, monkeypatch):
+    """What a test imports from its own folder is forgotten afterwards."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(loading, "_added_folders", [])
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
+            loading._imported.pop(name, None)
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs the command line in this process and checks its exit code."""
@@ -60,7 +73,11 @@ def refused(cli, tmp_path):
     def call(*arguments):
         def kept():
             files = (f for name in ("cache", "results") for f in (tmp_path / name).rglob("*") if f.is_file())
-            return {f for f in files if f.parent.name not in (".locks", "surveys")}
+            return {
+                f
+                for f in files
+                if f.parent.name not in (".locks", ".index", "surveys") and f.name != "results.duckdb"
+            }
 
         before = kept()
         outcome = cli(*arguments, code=2)

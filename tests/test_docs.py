@@ -13,11 +13,11 @@ from PIL import Image
 import clbench
 from clbench.cli import app
 from clbench.discovery import registry
-from clbench.records import database
+from clbench.records import tables
 from support.toys import SMALL_MAE
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 
 
 def examples(page, language="python"):
@@ -84,4 +84,4 @@ def test_loading_the_encoder(tmp_path, monkeypatch):
 
 def test_every_column_is_described():
     described = re.findall(r"`(\w+)`", (DOCS / "results.md").read_text())
-    assert {*database.RUNS, *database.METRICS} <= set(described)
+    assert {*tables.RUNS, *tables.METRICS} <= set(described)

@@ -36,6 +36,12 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
+def mark(path: Path) -> list[int]:
+    """What the file system says of a file. It changes whenever the file does."""
+    stat = path.stat()
+    return [stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Create the folder of `path`, and explain a failure to write there."""

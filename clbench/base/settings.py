@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,27 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, validate_default=True, use_attribute_docstrings=True
     )
+
+
+@dataclass(frozen=True)
+class Neutral:
+    """Marks a setting that was added later, as in `scale: Annotated[float, Neutral(1.0)] = 1.0`.
+
+    `value` gives the behaviour from before the setting existed. While the setting has that value it is no
+    part of any id, so earlier results keep their rows. The default may change, but `value` must not.
+    """
+
+    value: Any
+
+
+def neutral_values(config: type[Settings]) -> dict[str, Any]:
+    marks = ((key, mark) for key, field in config.model_fields.items() for mark in field.metadata)
+    return {key: mark.value for key, mark in marks if isinstance(mark, Neutral)}
+
+
+def neutral_keys(config: Settings) -> list[str]:
+    """The names of the settings that have their neutral value."""
+    return [key for key, value in neutral_values(type(config)).items() if getattr(config, key) == value]
 
 
 S = TypeVar("S", bound=Settings)

@@ -3,23 +3,20 @@
 import json
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from clbench.base.errors import UserError
 from clbench.board.statistics import Estimate, rank_ranges
-from clbench.records import database
+from clbench.records.index import brief_records
 from clbench.records.schema import Metric, Record, ScenarioInfo
 from clbench.records.store import Results
 
 LEAST_SEEDS = 3
-OVER_SEEDS = """
-SELECT row_id, task, name, metrics.label, avg(value), stddev_samp(value), count(*)
-FROM runs JOIN metrics USING (run_id) GROUP BY ALL
-"""
 
 Key = tuple[int, str, str | None]
 """A metric's task, name and label."""
@@ -29,7 +26,6 @@ Key = tuple[int, str, str | None]
 class Row:
     id: str
     runs: list[Record] = field(default_factory=list)
-    estimates: dict[Key, Estimate] = field(default_factory=dict)
     variant: str = ""
     """The settings that tell it from the board's other rows of its strategy."""
     rank: tuple[int, int] | None = None
@@ -54,6 +50,23 @@ class Row:
         return (
             "unranked" if self.first.strategy.role == "method" else self.first.strategy.role.replace("-", " ")
         )
+
+    @cached_property
+    def estimates(self) -> dict[Key, Estimate]:
+        values = defaultdict(list)
+        for run in self.runs:
+            for metric in run.metrics:
+                values[metric.task, metric.name, metric.label].append(metric.value)
+        return {key: Estimate.of(found) for key, found in values.items()}
+
+    def whole(self, sources: Sequence[Results]) -> "Row":
+        """This row with all the metrics of its runs. If several sources hold a run, the last one counts."""
+        runs = []
+        for run in self.runs:
+            if not (found := next(filter(None, (s.get(run.run_id) for s in reversed(sources))), None)):
+                raise UserError(f"Run {run.run_id} was removed while it was being read. Try again.")
+            runs.append(found)
+        return replace(self, runs=runs)
 
     def final(self, name: str) -> Estimate | None:
         return self.estimates.get((len(self.first.scenario.tasks), name, None))
@@ -92,7 +105,7 @@ class Board:
     @property
     def settings(self) -> list[str]:
         """Those of the scenario that are set."""
-        return settings({key: value for key, value in self.scenario.config.items() if value is not None})
+        return settings({key: value for key, value in self.scenario.settings.items() if value is not None})
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -104,32 +117,38 @@ class Board:
         return self.rows[0].first.headline
 
     def rank(self) -> None:
-        """Of a metric that is no share it is not known whether more is better, so it ranks nothing."""
-        scores = {row.id: score for row in self.rows if (score := row.final(self.headline))}
-        self.rows.sort(key=lambda row: (-scores[row.id].mean if row.id in scores else float("inf"), row.id))
+        """A metric that does not say whether higher is better ranks nothing, and leaves the rows by name."""
+        higher = self.headline in self.metrics and self.metrics[self.headline].higher_is_better
+        self.rows.sort(key=lambda row: (row.first.strategy.name, row.id))
+        if higher is None:
+            return
+        scores = {
+            row.id: score if higher else score._replace(mean=-score.mean)
+            for row in self.rows
+            if (score := row.final(self.headline))
+        }
+        self.rows.sort(key=lambda row: -scores[row.id].mean if row.id in scores else float("inf"))
         ranked = [
             row
             for row in self.rows
             if row.first.strategy.role == "method"
             and row.id in scores
             and scores[row.id].seeds >= LEAST_SEEDS
-            and self.metrics[self.headline].fraction
         ]
         for row, rank in zip(ranked, rank_ranges([scores[row.id] for row in ranked]), strict=True):
             row.rank = rank
 
     def name_variants(self) -> None:
         """Backbones have long names and a column of their own, so the board's usual one goes unnamed."""
-        values: dict[tuple[str, str], set[str]] = defaultdict(set)
         described = [(row, _description(row.first)) for row in self.rows]
-        for row, description in described:
-            for key, text in description.items():
-                values[row.first.strategy.name, key].add(text)
+        rows = Counter(row.first.strategy.name for row in self.rows)
+        sharing = Counter(
+            (row.first.strategy.name, text) for row, found in described for text in found.values()
+        )
         ((usual, _),) = Counter(description.get("backbone") for _, description in described).most_common(1)
         for row, description in described:
-            differing = {
-                k: text for k, text in description.items() if len(values[row.first.strategy.name, k]) > 1
-            }
+            name = row.first.strategy.name
+            differing = {key: text for key, text in description.items() if sharing[name, text] < rows[name]}
             if backbone := differing.pop("backbone", None):
                 differing.pop("weights", None)
                 if backbone != usual:
@@ -138,10 +157,10 @@ class Board:
 
 
 def _description(run: Record) -> dict[str, str]:
-    extra = {"version": run.strategy.version} | (
+    extra = {"version": run.strategy.row_version} | (
         {"weights": run.backbone.weights[:8]} if run.backbone else {}
     )
-    config = extra | run.strategy.config
+    config = extra | run.strategy.settings
     return dict(zip(config, settings(config), strict=True))
 
 
@@ -166,15 +185,17 @@ def bundles(folder: Path) -> list[Results]:
     return [Results(path) for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
 
 
+def stored_boards(local: Results, submitted: Sequence[Results] = ()) -> list[Board]:
+    """Boards whose runs hold only their final metrics, which keeps them small. `Row.whole` reads the rest."""
+    return boards([*brief_records(local), *(record.brief() for bundle in submitted for record in bundle)])
+
+
 def boards(records: Iterable[Record]) -> list[Board]:
     """Of two records of one run, the later in `records` counts."""
-    runs = sorted({record.run_id: record for record in records}.values(), key=lambda record: record.seed)
+    runs = {(record.seed, record.row_id): record for record in records}
     rows: dict[str, Row] = {}
-    for record in runs:
-        key = record.row_id
+    for (_, key), record in sorted(runs.items()):
         rows.setdefault(key, Row(key)).runs.append(record)
-    for key, task, name, label, *estimate in database.query(runs, OVER_SEEDS)[1]:
-        rows[key].estimates[task, name, label] = Estimate(*estimate)
 
     found: dict[str, Board] = {}
     for row in rows.values():

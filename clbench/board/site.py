@@ -11,16 +11,16 @@ from typing import Any
 from clbench.base.errors import UserError
 from clbench.base.files import atomic, locked
 from clbench.base.formatting import title
-from clbench.board.model import Board, Row, boards, bundles, hardware, settings
+from clbench.board.model import Board, Row, bundles, hardware, settings, stored_boards
 from clbench.board.statistics import Estimate
 from clbench.board.verification import rescored_mark
+from clbench.contract.specs import Limits
 from clbench.discovery import registry
 from clbench.records.schema import Record
 from clbench.records.store import Results
 
 STATIC = files("clbench.board") / "static"
 SIGNATURE = b'<meta name="generator" content="clbench">'
-CHALLENGE_PARAMETERS = 1.05 * 25_557_032  # of a ResNet-50
 # For the metric that ranks a board: the one that is plotted over the tasks, and those shown beside it.
 COMPANIONS = {
     "final_accuracy": ("seen_accuracy", ["average_accuracy", "forgetting"]),
@@ -35,20 +35,25 @@ def render(local: Results, submitted: Path, site: Path) -> list[Board]:
         raise UserError(
             f"{site} holds other files, which could be overwritten. Choose an empty folder with --site."
         )
-    sources = bundles(submitted)
-    public = [record for bundle in sources for record in bundle]
-    found, public_ids = boards([*local, *public]), {record.run_id for record in public}
+    sources = [local, *bundles(submitted)]
+    found = stored_boards(local, sources[1:])
+    public = {
+        run_id
+        for bundle in sources[1:]
+        for run_id in bundle.ids()
+        if bundle.path(run_id) not in bundle.ignored
+    }
+    limits = [spec.limits for spec in registry.installed().scenarios.values() if spec.limits]
     content = {
-        "boards": [_board(board, public_ids) for board in found],
+        "boards": [_board(board, sources, public, limits) for board in found],
+        "limits": [[rules.title, rules.description] for rules in limits],
         "published": [
             {"name": spec.name, "summary": spec.summary, "reported": list(map(asdict, spec.reported))}
             for spec in registry.installed().scenarios.values()
             if not spec.from_file
         ],
         "failures": [failure.model_dump() for failure in local.failures()],
-        "ignored": [
-            [path.name, why] for results in (local, *sources) for path, why in results.ignored.items()
-        ],
+        "ignored": [[path.name, why] for results in sources for path, why in results.ignored.items()],
     }
     # The page goes first: it marks the folder as ours, should this be interrupted.
     assets = sorted(
@@ -65,8 +70,10 @@ def render(local: Results, submitted: Path, site: Path) -> list[Board]:
     return found
 
 
-def _board(board: Board, public: Set[str]) -> dict[str, Any]:
-    scenario, examples = board.scenario, board.rows[0].first.metrics
+def _board(
+    board: Board, sources: Sequence[Results], public: Set[str], limits: Sequence[Limits]
+) -> dict[str, Any]:
+    scenario, examples = board.scenario, board.rows[0].whole(sources).first.metrics
     curve, beside = COMPANIONS.get(board.headline, (board.headline, []))
     by_class = next((m.name for m in examples if m.label is not None), None)
     support = {m.label: m.support for m in examples if m.name == by_class and m.label is not None}
@@ -81,13 +88,18 @@ def _board(board: Board, public: Set[str]) -> dict[str, Any]:
         "samples": sum(scenario.samples),
         "notes": scenario.notes,
         "metrics": {
-            name: {"title": title(name), "fraction": m.fraction} for name, m in board.metrics.items()
+            m.name: {"title": title(m.name), "fraction": m.fraction, "higher": m.higher_is_better}
+            for m in (*examples, *board.metrics.values())
         },
         "columns": [name for name in (board.headline, *beside) if name in board.metrics],
         "curve": curve,
         "byClass": by_class,
         "support": list(support.items()),
-        "rows": [_row(board, row, curve, by_class, list(support), public) for row in board.rows],
+        "rows": [
+            _row(board, row.whole(sources), curve, by_class, list(support), public)
+            | {"within": [_keeps_to(row.first, rules) for rules in limits]}
+            for row in board.rows
+        ],
     }
 
 
@@ -101,15 +113,12 @@ def _row(
     board: Board, row: Row, curve: str, by_class: str | None, classes: Sequence[str], public: Set[str]
 ) -> dict[str, Any]:
     run, tasks = row.first, range(1, len(board.scenario.tasks) + 1)
-    strategy, config, parameters = run.strategy, run.scenario.config, run.resources.parameters
-    one_pass = (
-        config.get("epochs") == 1 and not strategy.extra_passes and config.get("batch_size") in range(11)
-    )
+    strategy, parameters = run.strategy, run.resources.parameters
     cells = ([row.estimates.get((task, by_class or "", label)) for task in tasks] for label in classes)
     return {
         "id": row.id,
         "strategy": strategy.name,
-        "version": strategy.version,
+        "version": strategy.row_version,
         "variant": row.variant,
         "labels": row.labels,
         "role": strategy.role,
@@ -124,7 +133,6 @@ def _row(
         "backbone": run.backbone.name if run.backbone else "none",
         "exemplars": strategy.exemplars,
         "extraPasses": strategy.extra_passes,
-        "challenge": one_pass and strategy.exemplars in range(1001) and parameters <= CHALLENGE_PARAMETERS,
         "submitted": all(run.run_id in public for run in row.runs),
         "rescored": all(rescored_mark(run).exists() for run in row.runs),
         "settings": settings(strategy.config),
@@ -132,6 +140,16 @@ def _row(
         "runs": [[str(r.seed), r.run_id, r.final.get(board.headline), r.seconds.total] for r in row.runs],
         "command": row.command,
     }
+
+
+def _keeps_to(run: Record, limits: Limits) -> bool:
+    strategy, config = run.strategy, run.scenario.config
+    return (
+        (config.get("epochs"), strategy.extra_passes) == (1, 0)
+        and config.get("batch_size") in range(limits.batch_size + 1)
+        and strategy.exemplars in range(limits.exemplars + 1)
+        and run.resources.parameters <= limits.parameters
+    )
 
 
 def _environment(run: Record) -> list[str]:

@@ -1,5 +1,6 @@
 """Intervals, ranks and paired differences over seeds, all at 95%."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -16,9 +17,10 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Estimate":
-        return cls(
-            float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else None, len(values)
-        )
+        seeds = len(values)
+        mean = values[0] + math.fsum(value - values[0] for value in values) / seeds  # exact for equal values
+        squares = math.fsum((value - mean) ** 2 for value in values)
+        return cls(mean, math.sqrt(squares / (seeds - 1)) if seeds > 1 else None, seeds)
 
     @property
     def margin(self) -> float | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from clbench.base.errors import UserError
 from clbench.base.files import atomic
 from clbench.base.progress import note
-from clbench.board.model import LEAST_SEEDS, Row, boards, bundles
+from clbench.board.model import LEAST_SEEDS, Row, boards, bundles, stored_boards
 from clbench.board.summary import readme
 from clbench.records.schema import Record
 from clbench.records.store import Results
@@ -32,7 +32,7 @@ def seeds_fault(row: Row) -> str | None:
 
 def submit(local: Results, folder: Path, scenario: str | None, strategies: Sequence[str]) -> list[Row]:
     rows = []
-    for board in boards(local):
+    for board in stored_boards(local):
         for row in board.rows:
             wanted = not strategies or row.first.strategy.name in strategies
             if wanted and scenario in (None, board.scenario.name, board.id):
@@ -42,15 +42,19 @@ def submit(local: Results, folder: Path, scenario: str | None, strategies: Seque
                     rows.append(row)
     if not rows:
         raise UserError(f"{local.folder} has no such row to submit. Run one with --seed 0 --seed 1 --seed 2.")
-    records = [_public(run, local) for row in rows for run in row.runs]  # refuses before anything is written
+    for row in rows:
+        for run in row.runs:
+            _public(run, local)  # refuses before anything is written
 
-    for record in records:
-        bundle = Results(folder / bundle_name(record))
-        if bundle.path(record.run_id).exists():
-            continue  # a submitted run is not replaced by a second attempt at it
-        with atomic(bundle.predictions_path(record.predictions)) as part:
-            shutil.copyfile(local.predictions_path(record.predictions), part)
-        bundle.put(record)
+    # A submitted run is not replaced by a second attempt at it, whichever record format it has.
+    present = {(run.row_id, run.seed) for bundle in bundles(folder) for run in bundle}
+    for row in rows:
+        bundle = Results(folder / bundle_name(row.first))
+        for run in row.whole([local]).runs:
+            if (row.id, run.seed) not in present:
+                with atomic(bundle.predictions_path(run.predictions)) as part:
+                    shutil.copyfile(local.predictions_path(run.predictions), part)
+                bundle.put(_public(run, local))
     with atomic(folder / "README.md") as part:
         part.write_text(readme(boards(run for bundle in bundles(folder) for run in bundle)), encoding="utf-8")
     return rows

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from clbench.base.errors import UserError
 from clbench.base.files import cache_dir, cached
+from clbench.base.progress import some
+from clbench.base.settings import neutral_keys
 from clbench.board.model import boards, bundles
 from clbench.board.submission import bundle_name, seeds_fault
 from clbench.contract.scenario import Scenario, Stream
@@ -26,11 +29,23 @@ class Verdict:
     runs: int = 0
     rescored: int = 0
     faults: list[str] = field(default_factory=list)
+    obstacle: str = ""
+    """Why its runs could not be rescored."""
+
+    @property
+    def outcome(self) -> str:
+        if self.faults:
+            return "FAILED"
+        return f"checked, but not rescored: {self.obstacle}" if self.obstacle else "ok"
+
+
+class NotAtHand(Exception):
+    """Its message says why a board cannot be rescored here."""
 
 
 def rescored_mark(record: Record) -> Path:
     """Marks lie in this machine's cache, where no submission can put one."""
-    return cache_dir() / "rescored" / record.expected_checksum()
+    return cache_dir() / "rescored" / record.checksum
 
 
 def verify(folder: Path, data: Sequence[Path], files: Sequence[str]) -> Iterator[Verdict]:
@@ -71,13 +86,24 @@ def _verify_records(bundle: Results, verdict: Verdict, data: Sequence[Path], fil
             sound.append(record)
     faults += filter(None, (seeds_fault(row) for board in boards(records) for row in board.rows))
 
-    if sound and (at_hand := _at_hand(sound[0].scenario, data, files)):
-        for record in sound:
-            if fault := _score_fault(record, bundle, *at_hand):
-                faults.append(f"run {record.run_id}: {fault}")
-            else:
-                cached(rescored_mark(record), Path.touch)
-                verdict.rescored += 1
+    faults += [
+        f"row {row} has {count} runs with the seed {seed}"
+        for (row, seed), count in Counter((record.row_id, record.seed) for record in records).items()
+        if count > 1
+    ]
+    if not sound:
+        return
+    try:
+        scenario, stream = _at_hand(sound[0].scenario, data, files)
+    except NotAtHand as obstacle:
+        verdict.obstacle = str(obstacle)
+        return
+    for record in sound:
+        if fault := _score_fault(record, bundle, scenario, stream):
+            faults.append(f"run {record.run_id}: {fault}")
+        else:
+            cached(rescored_mark(record), Path.touch)
+            verdict.rescored += 1
 
 
 def _record_fault(record: Record, bundle: Results) -> str | None:
@@ -96,26 +122,37 @@ def _record_fault(record: Record, bundle: Results) -> str | None:
     return None
 
 
-def _at_hand(
-    info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]
-) -> tuple[Scenario, Stream] | None:
+def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> tuple[Scenario, Stream]:
     """The scenario on the very same data. A record never chooses which file is opened."""
-    if info.name == info.plugin:
-        names = [] if info.name.lower().endswith(".toml") else [info.name]
-    else:
-        names = [file for file in files if scenario_name(file) == info.name]
+    if info.name == info.plugin and not info.name.lower().endswith(".toml"):
+        names = [info.name]
+    elif not (names := [file for file in files if scenario_name(file) == info.name]):
+        raise NotAtHand("it comes from a scenario file. Name that with --scenario FILE.toml.")
+    obstacle = "its data was not found. Name the folder with --data DIR."
     for name in names:
-        for folder in (None, *data):
+        try:
+            chosen = choose_scenario(name, settings=info.settings, later_settings_neutral=True)
+        except UserError as error:
+            obstacle = f"its scenario cannot be set up. {str(error).splitlines()[0]}"
+            continue
+        if chosen.spec.version != info.version:
+            obstacle = (
+                f"it has version {info.version} of {info.plugin}, but {chosen.spec.version} is installed."
+            )
+            continue
+        config = chosen.scenario.config
+        if added := config.model_dump().keys() - {*info.settings, *neutral_keys(config)}:
+            obstacle = f"{info.plugin} now has settings that the board lacks: {some(sorted(added))}."
+            continue
+        for folder in (chosen.scenario.data, *data):
             with suppress(UserError):
-                chosen = choose_scenario(name, folder, settings=info.config)
-                if (
-                    chosen.spec.version == info.version
-                    and chosen.scenario.config.model_dump(mode="json") == info.config
-                ):
-                    stream = chosen.scenario.stream()
-                    if stream.fingerprint == info.fingerprint:
-                        return chosen.scenario, stream
-    return None
+                scenario = type(chosen.scenario)(config, folder)
+                if (stream := scenario.stream()).fingerprint == info.fingerprint:
+                    return scenario, stream
+                obstacle = (
+                    f"the data here is {stream.fingerprint[:8]}, but the board's is {info.fingerprint[:8]}."
+                )
+    raise NotAtHand(obstacle)
 
 
 def _score_fault(record: Record, bundle: Results, scenario: Scenario, stream: Stream) -> str | None:
@@ -128,7 +165,7 @@ def _score_fault(record: Record, bundle: Results, scenario: Scenario, stream: St
     if len(metrics) != len(record.metrics):
         return "it does not have the scenario's metrics"
     for found, claimed in zip(metrics, record.metrics, strict=True):
-        alike = found.model_copy(update={"value": claimed.value}) == claimed
+        alike = found.model_dump(exclude={"value"}) == claimed.model_dump(exclude={"value"})
         if not alike or not math.isclose(found.value, claimed.value, abs_tol=1e-9):
             what = f"{found.name} after task {found.task}"
             return f"its predictions give {found.value:.6f} for {what}, not {claimed.value:.6f}"

@@ -28,9 +28,9 @@ def compare(
     from clbench.discovery.resolve import scenario_name
 
     stored = (options.open_results(results), *model.bundles(submitted))
-    boards = model.boards(record for source in stored for record in source)
+    boards = model.stored_boards(stored[0], stored[1:])
     board, a, b = comparison.choose(boards, scenario_name(scenario), first, second)
-    seeds, differences = comparison.differences(a, b)
+    seeds, differences = comparison.differences(a.whole(stored), b.whole(stored))
     differences.sort(key=lambda d: (d.name != board.headline, d.label is not None))
     if as_json:
         for d in differences:
@@ -106,12 +106,9 @@ def verify(
 
     verdicts = list(verification.verify(submitted, data or [], scenario or []))
     print_table(
-        ["Board", "Runs", "Rescored", ""],
-        ([v.bundle, v.runs, v.rescored, "FAILED" if v.faults else "ok"] for v in verdicts),
+        ["Board", "Runs", "Rescored", ""], ([v.bundle, v.runs, v.rescored, v.outcome] for v in verdicts)
     )
     if faults := [[verdict.bundle, fault] for verdict in verdicts for fault in verdict.faults]:
         print()
         print_table(["Board", "Fault"], faults)
         raise typer.Exit(1)
-    if any(verdict.rescored < verdict.runs for verdict in verdicts):
-        print("\nRescoring needs the very same data: name it with --data DIR or --scenario FILE.toml.")

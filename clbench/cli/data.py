@@ -9,7 +9,7 @@ import typer
 from clbench.base.errors import UserError
 from clbench.base.formatting import print_csv, print_table
 from clbench.cli import options
-from clbench.compute.allocator import reusing_memory
+from clbench.compute.allocator import reuse_memory
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -67,8 +67,8 @@ def check(name: Name, data: options.Data = None, settings: options.ScenarioSetti
     for line in scenario.inventory():
         print(line)
     stream = scenario.stream()
-    with reusing_memory():
-        stream.inputs.load()
+    reuse_memory()
+    stream.inputs.load()
     parts = {f"task {i}": rows for i, rows in enumerate(stream.tasks.values(), 1)} | dict(stream.held_out)
     counts = [Counter(label for row in rows for label in stream.label_names(row)) for rows in parts.values()]
     by_class = [[label, *(count[label] if count else None for count in counts)] for label in stream.classes]

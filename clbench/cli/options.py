@@ -42,7 +42,10 @@ def _stopping_cleanly() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        print("Interrupted. The same command resumes the work.", file=sys.stderr)
+        print(
+            "Interrupted. The same command resumes the work, but with --force it starts afresh.",
+            file=sys.stderr,
+        )
         raise
     finally:
         signal.signal(signal.SIGTERM, before)

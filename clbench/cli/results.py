@@ -1,6 +1,7 @@
 """`clbench results`."""
 
 import sys
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,16 +16,19 @@ if TYPE_CHECKING:
 # Of the settings, only those are shown that tell a scenario's boards, or a strategy's rows, apart.
 OVERVIEW = """
 WITH configs AS (
-    SELECT run_id, [scenario, strategy] AS peers, '' AS prefix, config FROM runs
+    SELECT run_id, [scenario, strategy] AS peers, '' AS prefix, config, neutral FROM runs
     UNION ALL
     SELECT run_id, [scenario], 'scenario.',
-        json_merge_patch(scenario_config, {{'data': data_fingerprint[:8]}}) FROM runs
+        json_merge_patch(scenario_config, {{'data': data_fingerprint[:8]}}), scenario_neutral FROM runs
 ), settings AS (
-    SELECT run_id, peers, prefix, unnest(map_entries(config::MAP(VARCHAR, VARCHAR)), recursive := true)
-    FROM configs
+    SELECT run_id, peers, prefix, neutral, size,
+        unnest(map_entries(config::MAP(VARCHAR, VARCHAR)), recursive := true)
+    FROM (SELECT *, count(*) OVER (PARTITION BY peers) AS size FROM configs)
 ), varying AS (
     SELECT run_id, prefix || key || '=' || coalesce(value, 'null') AS setting FROM settings
+    WHERE NOT list_contains(neutral::VARCHAR[], key)
     QUALIFY count(DISTINCT setting) OVER (PARTITION BY peers, key) > 1
+        OR count(*) OVER (PARTITION BY peers, key) < size
 )
 SELECT run_id, scenario, strategy, seed, nullif(role, 'method') AS role, runs.label,
     name AS metric, {value}, {seconds}, device,
@@ -50,25 +54,23 @@ def show(
     results: options.ResultsFolder = None,
 ) -> None:
     """Show the finished runs, or query them."""
-    from clbench.records import database
+    from clbench.records import index
 
     stored = options.open_results(results)
     if as_csv + as_markdown + as_latex > 1:
         raise UserError("--csv, --markdown and --latex exclude each other. Choose one.")
-    records = list(stored)
-    if not sql and not records:
-        print(f"No finished runs in {stored.folder}. --results names another folder.", file=sys.stderr)
-    if not (as_markdown or as_latex):
-        (print_csv if as_csv else print_table)(*database.query(records, sql or _overview(exact=as_csv)))
-    elif sql:
-        print((latex if as_latex else markdown)(*database.query(records, sql)))
-    else:
-        _print_boards(records, as_latex)
-    try:
-        if stored.runs.exists():
-            database.rebuild(stored)
-    except UserError as error:  # a read-only folder can still be queried
-        print(f"results.duckdb may be out of date. {error}", file=sys.stderr)
+    with index.snapshot(stored) as tables:
+        if not sql and not tables.sql("FROM runs LIMIT 1").fetchall():
+            print(f"No finished runs in {stored.folder}. --results names another folder.", file=sys.stderr)
+        if not sql and (as_markdown or as_latex):
+            return _print_boards(index.briefs(tables), as_latex)
+        with index.asking(tables, sql or _overview(exact=as_csv)) as answer:
+            header = [column[0] for column in answer.description]
+            rows = chain.from_iterable(iter(lambda: answer.fetchmany(10_000), []))
+            if as_markdown or as_latex:
+                print((latex if as_latex else markdown)(header, rows))
+            else:
+                (print_csv if as_csv else print_table)(header, rows)
 
 
 def _overview(exact: bool) -> str:

@@ -13,6 +13,7 @@ from clbench.base.errors import DataMissing
 from clbench.base.formatting import print_table, score, title
 from clbench.cli import options
 from clbench.cli.data import offer_downloads
+from clbench.compute.allocator import reuse_memory
 
 if TYPE_CHECKING:
     from clbench.records.schema import Record
@@ -44,6 +45,7 @@ def run(
     from clbench.engine.job import Job
     from clbench.engine.runner import run_job
 
+    reuse_memory()
     quiet = partial(redirect_stdout, sys.stderr)  # what plugins print must not mix with the results
     with quiet():
         chosen = choose_scenario(scenario, data, preset, options.parse_settings(scenario_settings))

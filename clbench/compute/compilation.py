@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from clbench.base.progress import note
 
+RECOMPILATIONS = 100_000
+
 
 class Compiler:
     """Calls a module, compiled once for each shape of its inputs.
@@ -20,13 +22,14 @@ class Compiler:
 
     def __call__(self, module: nn.Module, *inputs: Tensor) -> Any:
         key = (module, *(x.shape for x in inputs))
-        if key not in self.compiled:
-            self.compiled[key] = module if self.failed else self._compile(module, inputs)
-        return self.compiled[key](*inputs)
+        # Earlier runs of this process count against the limits, past which torch would stop compiling.
+        config: Any = torch.compiler.config
+        with config.patch(recompile_limit=RECOMPILATIONS, accumulated_recompile_limit=RECOMPILATIONS):
+            if key not in self.compiled:
+                self.compiled[key] = module if self.failed else self._compile(module, inputs)
+            return self.compiled[key](*inputs)
 
     def _compile(self, module: nn.Module, inputs: tuple[Tensor, ...]) -> Any:
-        if not self.compiled:
-            torch.compiler.reset()  # earlier runs of this process count against the limit of recompilations
         note(f"Compiling {type(module).__name__}, which can take minutes the first time.")
         try:
             # Without the option, kernels are chosen by timing, and so is the rounding.

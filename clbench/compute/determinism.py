@@ -3,7 +3,7 @@
 import os
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,11 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     before = generator_states(device)
     random.seed(seed)
     np.random.seed(seed)
-    torch.manual_seed(seed)
+    torch.default_generator.manual_seed(seed)  # torch.manual_seed would also reseed the devices of others
+    if device.type != "cpu":
+        torch.get_device_module(device).set_rng_state(
+            torch.Generator(device).manual_seed(seed).get_state(), device
+        )
     try:
         yield
     finally:
@@ -46,28 +50,78 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def exact_kernels(device: torch.device) -> Iterator[None]:
-    """Full-width float32 arithmetic and, on CUDA, only deterministic kernels."""
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
+    """Full-width float32 arithmetic and, on CUDA, only deterministic kernels.
+
+    Afterwards torch's global flags are as they were, even if a plugin has changed them in between.
+    """
+    backends: Any = torch.backends
+    filling: Any = torch.utils.deterministic
+    with ExitStack() as undo:
+        undo.enter_context(torch.enable_grad())
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        undo.callback(
+            torch.use_deterministic_algorithms,
+            torch.are_deterministic_algorithms_enabled(),
+            warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
+        )
+        _change(
+            undo, filling, "fill_uninitialized_memory", False
+        )  # it would cost a kernel for each allocation
+        _change(undo, backends.cudnn, "benchmark", False)
+        _change(undo, backends.cudnn, "deterministic", True)
+        _full_float32(undo, device)
         if device.type == "cuda":
-            with _deterministic_cuda(device):
-                yield
-        else:
-            yield
-    finally:
-        torch.set_float32_matmul_precision(precision)
+            _deterministic_cuda(undo)
+            undo.enter_context(torch.cuda.device(device))
+        yield
 
 
-@contextmanager
-def _deterministic_cuda(device: torch.device) -> Iterator[None]:
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    before = torch.are_deterministic_algorithms_enabled()
+def _change(undo: ExitStack, holder: object, name: str, value: object) -> None:
+    undo.callback(setattr, holder, name, getattr(holder, name))
+    setattr(holder, name, value)
+
+
+def _full_float32(undo: ExitStack, device: torch.device) -> None:
+    """torch has two sets of switches for this, and reading the older set raises an error if they disagree.
+
+    The newer switches form a tree, in which "none" inherits. Cleared from the top, each shows its own value.
+    """
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    switches = [backends, cudnn, backends.cuda.matmul, mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
+    switches += [cudnn.conv, cudnn.rnn] if device.type == "cuda" else []
+    shown = [switch.fp32_precision for switch in switches]
+
+    def inherit_again() -> None:  # cuDNN's start with a value that reads as "tf32", and yet inherits
+        for switch, before in zip(switches, shown, strict=True):
+            if switch.fp32_precision != before:
+                switch.fp32_precision = "none"
+
+    def clear() -> None:
+        for switch in switches:
+            switch.fp32_precision = "none"
+        cudnn.allow_tf32 = False
+
+    undo.callback(inherit_again)
+    for switch in switches:
+        _change(undo, switch, "fp32_precision", "none")
+    undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+    torch.set_float32_matmul_precision("highest")
+    if device.type == "cuda":
+        try:
+            allowed = cudnn.allow_tf32
+        except RuntimeError:  # it disagrees with the cleared switches
+            allowed = True
+        undo.callback(setattr, cudnn, "allow_tf32", allowed)
+        clear()
+        undo.enter_context(cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False))
+        undo.callback(clear)  # leaving `flags` reads the older switch
+
+
+def _deterministic_cuda(undo: ExitStack) -> None:
+    if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+        os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+        undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
     torch.use_deterministic_algorithms(True)
-    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]  # a kernel per allocation
-    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
-    try:
-        with torch.cuda.device(device), cudnn:
-            yield
-    finally:
-        torch.use_deterministic_algorithms(before)

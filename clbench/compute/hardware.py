@@ -72,8 +72,8 @@ def explaining_memory(device: torch.device) -> Iterator[None]:
         ):
             raise
         raise UserError(
-            f"The run on {device} ran out of memory. Stop other programs there, or use a smaller model, "
-            "`buffer` or batch_size. The same command resumes from the last checkpoint."
+            f"The run on {device} ran out of memory. Stop other programs there, or use a smaller model "
+            "or batch_size. The same command resumes from the last checkpoint."
         ) from error
 
 
@@ -83,8 +83,8 @@ def device_name(device: torch.device) -> str:
     return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
 
-def environment(device: torch.device) -> Environment:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
+def environment(device: torch.device, libraries: dict[str, str]) -> Environment:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES} | libraries
     if device.type == "cuda":
         versions["cuda"] = str(torch.version.cuda)
     return Environment(

@@ -1,10 +1,11 @@
 """Speeds up a frozen network without changing what it computes."""
 
-from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+
+from clbench.compute.operators import Linear, packed_linear
 
 
 def streamline(network: nn.Module, device: torch.device) -> nn.Module:
@@ -15,7 +16,7 @@ def streamline(network: nn.Module, device: torch.device) -> nn.Module:
         stem.forward = torch.autocast(device.type, enabled=False)(stem.forward)  # type: ignore[method-assign]
     if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
         for module in network.modules():
-            if type(module) is nn.Linear and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
+            if type(module) is nn.Linear:
                 module.forward = _packed(module)  # type: ignore[method-assign,assignment]
     return network
 
@@ -27,17 +28,15 @@ def choose_attention(network: nn.Module, device: torch.device, precision: str) -
             module.fused_attn = False  # type: ignore[assignment]
 
 
-def _packed(linear: nn.Linear) -> Callable[[Tensor], Tensor]:
-    """oneDNN's product, with the weights laid out for it once. Otherwise float32 goes through MKL, which
-    is less than half as fast on AMD processors."""
+def _packed(linear: nn.Linear) -> Linear:
+    """Without oneDNN, float32 goes through MKL, which is less than half as fast on AMD processors."""
 
     @cache
-    def weights(dtype: torch.dtype) -> tuple[Tensor, Tensor | None]:
-        packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.to(dtype), 1024)
-        return packed, None if linear.bias is None else linear.bias.to(dtype)
+    def layer(dtype: torch.dtype) -> Linear:
+        return packed_linear(linear.weight.to(dtype), None if linear.bias is None else linear.bias.to(dtype))
 
     def forward(x: Tensor) -> Tensor:
         dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
-        return torch.ops.mkldnn._linear_pointwise(x.to(dtype), *weights(dtype), "none", [], "")  # type: ignore[no-any-return]
+        return layer(dtype)(x.to(dtype))
 
     return forward

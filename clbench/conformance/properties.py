@@ -48,10 +48,11 @@ class Candidate:
     def __init__(self, given: str | type[Strategy], settings: Mapping[str, Any] | None, device: str) -> None:
         self.given, self.settings, self.device = given, settings, device
         self.spec = registry.installed().strategy(given)
+        self.strategy, _ = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
         self.usual = self.job(USUAL)
 
     def job(self, counts: Counts) -> Job:
-        scenario = Trial(counts, self.spec.kind == "classification")
+        scenario = Trial(counts, self.spec.kind == "classification", self.strategy.check_settings)
         chosen = ChosenScenario("check", ScenarioSpec("check", "1", "", kind=self.spec.kind), scenario)
         return Job(chosen, self.given, settings=self.settings, device=self.device)
 
@@ -133,6 +134,37 @@ class Candidate:
         if sizes[1] > sizes[0]:
             raise Fault(f"its state grows with the stream, from {sizes[0]:,} to {sizes[1]:,} bytes.")
 
+    def a_shared_first_task_is_the_same(self) -> None:
+        if not (ours := self.first_task()):
+            return
+        values = self.usual.config.model_dump()
+        for base in self.strategy.__mro__[1:]:
+            if issubclass(base, Strategy):
+                settings = {key: value for key, value in values.items() if key in base.Config.model_fields}
+                try:
+                    theirs = self.first_task(
+                        Job(self.usual.chosen, base, settings=settings, device=self.device)
+                    )
+                except Exception:  # it is only a base for others, and cannot run by itself
+                    continue
+                if theirs and theirs[0] == ours[0] and not all(map(torch.equal, ours[1], theirs[1])):
+                    raise Fault(f"it shares its first task with {base.__name__}, but trains it differently.")
+
+    def first_task(self, job: Job | None = None) -> tuple[object, list[Tensor]] | None:
+        """The key of the shared start, and the weights after the first task's last `observe`."""
+        found = []
+
+        def keep(loop: Loop) -> None:
+            if (
+                not loop.predictions
+                and loop.step == loop.tasks[0].steps
+                and (start := loop.strategy.shared_start())
+            ):
+                found.append((start.key, [weight.clone() for weight in start.network.state_dict().values()]))
+
+        self.run(job, pause=keep)
+        return found[0] if found else None
+
 
 PROPERTIES = (
     Candidate.one_seed_gives_one_result,
@@ -141,6 +173,7 @@ PROPERTIES = (
     Candidate.a_prediction_does_not_depend_on_its_batch,
     Candidate.late_and_rare_classes_do_no_harm,
     Candidate.declared_memory_is_kept,
+    Candidate.a_shared_first_task_is_the_same,
 )
 
 

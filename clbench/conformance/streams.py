@@ -1,7 +1,6 @@
 """Small generated streams on which `clbench check` tries a strategy."""
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,14 +22,9 @@ SCORED = 12
 class Trial(Scenario):
     """Keeps the strategy's raw answers, in which the smallest difference shows."""
 
-    strategy_defaults: Mapping[str, Any] = MappingProxyType(
-        {"backbone": "none", "buffer": 64, "memory": 24, "passes": 2, "min_steps": 1}
-        | {"image_size": 8, "patch_size": 2, "width": 16, "depth": 1, "heads": 2}
-        | {"decoder_width": 16, "decoder_depth": 1, "decoder_heads": 2, "warmup_epochs": 1}
-    )
-
-    def __init__(self, counts: Counts, supervised: bool) -> None:
+    def __init__(self, counts: Counts, supervised: bool, check_settings: Mapping[str, Any]) -> None:
         super().__init__(ScenarioConfig(epochs=1 if supervised else 2, shuffle=not supervised), None)
+        self.strategy_defaults = {"backbone": "none", **check_settings}
         self.counts, self.method = counts, "classify" if supervised else "embed"
 
     def stream(self) -> Stream:

@@ -16,7 +16,8 @@ hookimpl = pluggy.HookimplMarker("clbench")
 class Spec:
     name: str
     version: str
-    """Part of the run id, as the plugin's code is. Change it when something else changes its results."""
+    """Part of the ids. Raise it when the results change for a reason that the plugin's own code does not
+    show."""
     target: str
     """`module:Class`, imported only when it is used."""
     summary: str = ""
@@ -43,10 +44,22 @@ class Reported:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """The rules of a one-pass competition. The leaderboard can hide the rows that break them."""
+
+    title: str
+    description: str
+    exemplars: int
+    parameters: float
+    batch_size: int
+
+
+@dataclass(frozen=True)
 class ScenarioSpec(Spec):
     from_file: bool = False
     """Whether it serves the TOML files of its `kind` instead of being run by name."""
     reported: tuple[Reported, ...] = ()
+    limits: Limits | None = None
 
 
 @hookspec

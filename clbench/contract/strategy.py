@@ -94,6 +94,10 @@ class Strategy(Stateful, ABC):
 
     Config: ClassVar[type[Settings]] = Settings
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    small_preset: ClassVar[str | None] = None
+    """The preset that a run suggests when it would take long on the CPU."""
+    check_settings: ClassVar[Mapping[str, Any]] = {}
+    """Settings that make the strategy small enough for `clbench check`, whose images have 8x8 pixels."""
     transient: ClassVar[tuple[str, ...]] = ("config", "context")
     precision = "float32"
     """The strategy's arithmetic, for the record."""

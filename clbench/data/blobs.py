@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar, cast
 import psutil
 
 from clbench.base.errors import UserError
-from clbench.base.files import cache_dir, cached, fingerprint, reading_cache
+from clbench.base.files import cache_dir, cached, fingerprint, mark, reading_cache
 from clbench.base.progress import bar, some
 
 A = TypeVar("A")
@@ -72,15 +72,13 @@ class Blob:
 
 
 @lru_cache(32)
-def _zip(path: Path, mark: tuple[object, ...]) -> zipfile.ZipFile:
+def _zip(path: Path, state: tuple[object, ...]) -> zipfile.ZipFile:
     """Stays open, since reading the directory again for each member would take quadratic time."""
     return zipfile.ZipFile(path)
 
 
 def _mark(path: Path) -> list[Any]:
-    """Changes whenever the file does."""
-    stat = path.stat()
-    return [str(path.absolute()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    return [str(path.absolute()), *mark(path)]
 
 
 def cores() -> int:
@@ -116,7 +114,7 @@ def survey(title: str, measure: Callable[[Blob], B], blobs: Sequence[Blob]) -> l
         return list(in_parallel(title, measure, blobs))
 
     marks = {path: _mark(path) for path in paths}
-    if time.time() - max(mark[-1] for mark in marks.values()) / 1e9 < SETTLED_SECONDS:
+    if time.time() - max(found[-1] for found in marks.values()) / 1e9 < SETTLED_SECONDS:
         return compute()
     key = fingerprint(
         title, [[marks[b.source], b.member] if isinstance(b.source, Path) else b.digest() for b in blobs]

@@ -1,115 +1,49 @@
-"""Imports a plugin's class and fingerprints its code, so that an edited plugin never gets an old result.
+"""Imports a plugin's class as its files are now, also into a process that holds an earlier version."""
 
-The code is the class's module and every module that it imports, however indirectly, from its own package or
-from outside the installed libraries. Comments, docstrings and layout do not count.
-"""
-
-import ast
-import hashlib
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, reduce
-from importlib.machinery import PathFinder
+from functools import reduce
 from pathlib import Path
 
 import psutil
 
 from clbench.base.files import fingerprint
+from clbench.discovery.fingerprint import Code, Module, module_file, trace
 
-Modules = dict[str, tuple[Path, str]]
-"""The file and the hash of its code, by module name."""
+Modules = dict[str, Module]
 
 _imported: Modules = {}
 _added_folders: list[str] = []
 
 
-def module_file(name: str) -> Path | None:
-    """Imports nothing."""
-    top, *parts = name.split(".")
-    try:
-        spec = importlib.util.find_spec(top)
-    except (ImportError, ValueError):
-        return None
-    for part in parts:
-        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or []))
-    return Path(spec.origin) if spec and spec.origin and spec.has_location else None
-
-
-def load(target: str) -> tuple[object, str]:
-    """What `module:Name` or `file.py:Name` points at, as the files are now, and its code's fingerprint."""
+def load(target: str) -> tuple[object, Code]:
+    """What `module:Name` or `file.py:Name` points at, as the files are now, and its code."""
     module, _, name = target.rpartition(":")
     if module == "__main__":
-        return reduce(getattr, name.split("."), sys.modules[module]), ""  # its text may have changed since
+        return reduce(getattr, name.split("."), sys.modules[module]), Code(
+            {}
+        )  # its text may have changed since
     importlib.invalidate_caches()
     script = Path(module).expanduser().resolve() if module.endswith(".py") else None
     if script:
         module = f"_strategy_{fingerprint(str(script))[:12]}"
         _allow_imports_from(script.parent)
-    modules = _closure(module, script or module_file(module))
-    if any(_is_stale(name, *code) for name, code in modules.items()):
-        _forget(modules)
+    code = trace(module, script or module_file(module))
+    if any(_is_stale(name, *found) for name, found in code.modules.items()):
+        _forget(code.modules)
     if script and module not in sys.modules:
         _execute(module, script)
     loaded = importlib.import_module(module)
-    _imported.update(modules)
-    return reduce(getattr, name.split("."), loaded), _fingerprint(modules)
+    _imported.update(code.modules)
+    return reduce(getattr, name.split("."), loaded), code
 
 
 def source_fingerprint(plugin: type) -> str:
-    """Of the code of a class in a package, as this process has imported it."""
-    modules = _closure(plugin.__module__, module_file(plugin.__module__))
-    return _fingerprint({name: _imported.get(name, code) for name, code in modules.items()})
-
-
-def _fingerprint(modules: Modules) -> str:
-    return fingerprint(sorted([file.name, code] for file, code in modules.values()))[:10]
-
-
-def _closure(first: str, file: Path | None) -> Modules:
-    modules: Modules = {}
-    waiting, met = [(first, file)], {first}
-    while waiting:
-        name, file = waiting.pop()
-        if file and file.is_file() and _is_own(name, file, first):
-            code, imports = _read(file, file.read_bytes(), name)
-            modules[name] = file, code
-            waiting += [(other, module_file(other)) for other in imports - met]
-            met |= imports
-    return modules
-
-
-def _is_own(name: str, file: Path, first: str) -> bool:
-    top = name.partition(".")[0]
-    library = top in sys.stdlib_module_names or {"site-packages", "dist-packages"} & set(file.parts)
-    return top != "clbench" and (not library or top == first.partition(".")[0] or top.startswith("clbench_"))
-
-
-@lru_cache(1024)
-def _read(file: Path, content: bytes, name: str) -> tuple[str, frozenset[str]]:
-    """The hash of the code, and the names that it may import."""
-    if file.suffix != ".py":
-        return hashlib.sha256(content).hexdigest(), frozenset()
-    tree = ast.parse(content, file)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [
-                s for s in node.body if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-            ]
-    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-    return fingerprint(ast.unparse(tree)), frozenset(_imports(tree, package))
-
-
-def _imports(tree: ast.AST, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield from (alias.name.rsplit(".", n)[0] for n in range(alias.name.count(".") + 1))
-        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
-            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+    """A hash of the code of a class in a package, as this process has imported it."""
+    modules = trace(plugin.__module__, module_file(plugin.__module__)).modules
+    return Code({name: _imported.get(name, found) for name, found in modules.items()}).whole
 
 
 def _is_stale(name: str, file: Path, code: str) -> bool:

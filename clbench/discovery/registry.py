@@ -8,13 +8,16 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points, version
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import pluggy
 
 from clbench.base.errors import UserError, described, unknown
 from clbench.contract import specs
 from clbench.contract.specs import ScenarioSpec, Spec, StrategySpec
+
+if TYPE_CHECKING:
+    from clbench.discovery.fingerprint import Code
 
 S = TypeVar("S", bound=Spec)
 T = TypeVar("T")
@@ -24,6 +27,7 @@ class Registry:
     def __init__(self) -> None:
         self.scenarios: dict[str, ScenarioSpec] = {}
         self.strategies: dict[str, StrategySpec] = {}
+        self.built_in: list[Spec] = []
         self.problems: list[str] = []
 
     def add(self, point: EntryPoint) -> None:
@@ -55,6 +59,8 @@ class Registry:
                 f"Plugin {point.name!r} offers {spec.name!r}, which already means {first.target}. "
                 "Give it another name."
             )
+        elif _built_in(point):
+            self.built_in.append(spec)
 
     def scenario(self, name: str) -> ScenarioSpec:
         return self._find("scenario", name, {n: s for n, s in self.scenarios.items() if not s.from_file})
@@ -97,10 +103,10 @@ def _check_requirements(point: EntryPoint) -> None:
 
 def _target_fault(spec: Spec) -> str | None:
     """What can be told without importing the class, and torch with it."""
-    from clbench.discovery import loading
+    from clbench.discovery.fingerprint import module_file
 
     module, colon, _ = spec.target.partition(":")
-    if not colon or not (file := loading.module_file(module)):
+    if not colon or not (file := module_file(module)):
         return f"its target {spec.target} is no module:Class that can be found."
     try:
         ast.parse(file.read_bytes() if file.suffix == ".py" else "", file)
@@ -127,8 +133,8 @@ def installed() -> Registry:
     return registry
 
 
-def load(spec: Spec, base: type[T]) -> tuple[type[T], str]:
-    """The class that `spec` points at, and the fingerprint of its code."""
+def load(spec: Spec, base: type[T]) -> tuple[type[T], "Code"]:
+    """The class that `spec` points at, and its code."""
     from clbench.discovery import loading
 
     try:
@@ -141,3 +147,20 @@ def load(spec: Spec, base: type[T]) -> tuple[type[T], str]:
     if not (isinstance(target, type) and issubclass(target, base)):
         raise UserError(f"{spec.target} must be a subclass of clbench.{base.__name__}.")
     return target, code
+
+
+def recorded_version(spec: Spec, plugin: type, code: "Code") -> str:
+    """The version that is part of the ids. A built-in plugin goes by the one that it declares.
+
+    Any other also carries a hash of its own code, so that an edit never gets an earlier result, and the
+    version of each built-in plugin that it derives from, once that is past 1.
+    """
+    if not code.own:
+        return spec.version
+    bases = {f"{base.__module__}:{base.__qualname__}" for base in plugin.__mro__}
+    inherited = [
+        f"{other.name}.{other.version}"
+        for other in installed().built_in
+        if other.target in bases and other.version != "1"
+    ]
+    return "+".join([spec.version, code.own, *sorted(inherited)])

@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from clbench.base.progress import note
-from clbench.base.settings import read_toml, validate
+from clbench.base.settings import neutral_keys, neutral_values, read_toml, validate
 from clbench.contract.scenario import Scenario, Stream
 from clbench.contract.specs import ScenarioSpec
 from clbench.discovery import registry
+from clbench.discovery.fingerprint import Code
+from clbench.records.schema import ScenarioInfo
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,24 @@ class ChosenScenario:
     scenario: Scenario
     selecting: bool = False
     """Whether a part of the training data stands in for the scored split."""
+    code: Code = field(default_factory=lambda: Code({}))
+
+    @cached_property
+    def info(self) -> ScenarioInfo:
+        stream, config = self.listed[0], self.scenario.config
+        return ScenarioInfo(
+            name=self.name,
+            plugin=self.spec.name,
+            version=self.spec.version,
+            kind=self.spec.kind,
+            config=config.model_dump(mode="json"),
+            neutral=neutral_keys(config),
+            fingerprint=stream.fingerprint,
+            classes=list(stream.classes),
+            tasks=list(stream.tasks),
+            samples=[len(rows) for rows in stream.tasks.values()],
+            notes=list(stream.notes),
+        )
 
     @cached_property
     def listed(self) -> tuple[Stream, float]:
@@ -41,8 +61,12 @@ def choose_scenario(
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     selecting: bool = False,
+    later_settings_neutral: bool = False,
 ) -> ChosenScenario:
-    """`name` is a registered scenario or a TOML file. Settings override the preset, and that the file."""
+    """`name` is a registered scenario or a TOML file. Settings override the preset, and that the file.
+
+    With `later_settings_neutral`, the settings are a record's, and those that were added since are neutral.
+    """
     folder = Path(data).expanduser() if data else None
     file = Path(name).expanduser()
     if file.suffix.lower() == ".toml":
@@ -54,12 +78,11 @@ def choose_scenario(
         values, name = {}, str(name)
         spec = registry.installed().scenario(name)
     scenario, code = registry.load(spec, Scenario)  # type: ignore[type-abstract]
-    # The built-in boards outlive releases: `clbench verify` holds their code to the submitted scores.
-    if not spec.target.startswith("clbench_scenarios."):
-        spec = replace(spec, version=f"{spec.version}+{code}")
+    spec = replace(spec, version=registry.recorded_version(spec, scenario, code))
+    values |= neutral_values(scenario.Config) if later_settings_neutral else {}
     values |= {**scenario.presets.get(preset or "", {}), **(settings or {})}
     config = validate(scenario.Config, values, spec.name)
-    return ChosenScenario(name, spec, scenario(config, folder), selecting)
+    return ChosenScenario(name, spec, scenario(config, folder), selecting, code)
 
 
 def scenario_name(name: str) -> str:

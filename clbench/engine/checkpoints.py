@@ -31,6 +31,7 @@ class Checkpoints:
         # nor the other.
         backbone = loop.job.prepared.backbone
         self.arithmetic = [loop.job.device.type, backbone and backbone.precision, str(torch.__version__)]
+        self.arithmetic.append(loop.job.code.whole)
 
     def resume(self) -> None:
         if not self.path.exists():
@@ -47,7 +48,7 @@ class Checkpoints:
             note(f"Starting afresh: the checkpoint {self.path} is damaged ({error}).")
             return
         if arithmetic != self.arithmetic:
-            note("Starting afresh: the checkpoint comes from another kind of device or version of PyTorch.")
+            note("Starting afresh: the checkpoint comes from other code, device or version of PyTorch.")
             return
         self.loop.load_state_dict(state)
         if len(self.loop.predictions) < len(self.loop.tasks):

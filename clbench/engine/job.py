@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from clbench.base.errors import UserError, unknown
-from clbench.base.settings import validate
+from clbench.base.settings import neutral_keys, validate
 from clbench.compute.hardware import choose_device, require_memory
 from clbench.contract.strategy import FeatureConfig, Strategy
-from clbench.discovery import registry
+from clbench.discovery import libraries, registry
 from clbench.discovery.resolve import ChosenScenario
-from clbench.records.schema import BackboneInfo, ScenarioInfo, run_id
+from clbench.records.schema import BackboneInfo, run_ids
 
 if TYPE_CHECKING:
     from clbench.backbones.catalog import Backbone
@@ -81,25 +81,10 @@ class Job:
 
                 self.backbone = find_backbone(self.config.backbone)
 
-    @cached_property
-    def scenario_info(self) -> ScenarioInfo:
-        return ScenarioInfo(
-            name=self.chosen.name,
-            plugin=self.chosen.spec.name,
-            version=self.chosen.spec.version,
-            kind=self.chosen.spec.kind,
-            config=self.scenario.config.model_dump(mode="json"),
-            fingerprint=self.stream.fingerprint,
-            classes=list(self.stream.classes),
-            tasks=list(self.stream.tasks),
-            samples=[len(rows) for rows in self.stream.tasks.values()],
-            notes=list(self.stream.notes),
-        )
-
     @property
     def input_identity(self) -> list[object]:
         """All that decides what the strategy is given, but the seed."""
-        return [self.scenario_info.identity, self.backbone and self.backbone.identity]
+        return [self.chosen.info.identity, self.backbone and self.backbone.identity]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -110,15 +95,29 @@ class Job:
 
     @property
     def version(self) -> str:
-        if not self.code:
+        if not self.code.modules:
             raise UserError(
                 f"{self.spec.name} is defined in a notebook or the main script, where clbench cannot tell "
                 f"when it changes. Move it to a file, and give the strategy as 'method.py:{self.spec.name}'."
             )
-        return f"{self.spec.version}+{self.code}"
+        return registry.recorded_version(self.spec, self.strategy, self.code)
+
+    def run_ids(self, seed: int) -> list[str]:
+        """The run's id, and any under which an earlier record format stored the same run."""
+        neutral = neutral_keys(self.config)
+        settings = {key: value for key, value in self.settings.items() if key not in neutral}
+        return run_ids(self.input_identity, [self.spec.name, self.version, settings], seed)
 
     def run_id(self, seed: int) -> str:
-        return run_id(self.input_identity, [self.spec.name, self.version, self.settings], seed)
+        return self.run_ids(seed)[0]
+
+    def library_versions(self) -> dict[str, str]:
+        """The versions of the strategy's and the scenario's packages, and of the libraries that they use."""
+        found: dict[str, str] = {}
+        for plugin, code in ((self.strategy, self.code), (type(self.scenario), self.chosen.code)):
+            tops = {name.partition(".")[0] for name in code.libraries}
+            found |= libraries.versions(tops, plugin.__module__.partition(".")[0] if code.own else "")
+        return found
 
     @cached_property
     def prepared(self) -> Prepared:

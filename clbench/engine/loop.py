@@ -104,8 +104,11 @@ class Loop:
     def _forecast(self, seconds_per_step: float) -> None:
         self.forecast_due = False
         if (left := seconds_per_step * (self.total - self.progress.n)) > FORECAST_FROM_SECONDS:
-            smaller = "tiny" in self.strategy.presets and self.job.preset != "tiny"
-            advice = "Use a GPU, or --preset tiny for a small model." if smaller else "A GPU would be faster."
+            preset = self.strategy.small_preset
+            smaller = preset not in (None, self.job.preset)
+            advice = (
+                f"Use a GPU, or --preset {preset} for a small model." if smaller else "A GPU would be faster."
+            )
             note(f"At this rate the run will take about {duration(left)} on this CPU. {advice}")
 
     def evaluate(self, task: Task) -> Predictions:

@@ -10,7 +10,7 @@ from clbench.base.errors import UserError, described
 from clbench.base.files import locked, remove
 from clbench.base.progress import note
 from clbench.base.seeds import derive
-from clbench.compute.allocator import reusing_memory
+from clbench.base.settings import neutral_keys
 from clbench.compute.determinism import exact_kernels, seeded
 from clbench.compute.hardware import environment, explaining_memory
 from clbench.contract.state import retained_bytes
@@ -18,7 +18,7 @@ from clbench.engine.checkpoints import Checkpoints
 from clbench.engine.job import Job
 from clbench.engine.loop import Loop
 from clbench.engine.meters import Meters
-from clbench.records import database
+from clbench.records import index
 from clbench.records.schema import Failure, Record, Resources, Seconds, StrategyInfo
 from clbench.records.store import Results
 
@@ -30,26 +30,33 @@ class Outcome(NamedTuple):
 
 def run_job(job: Job, seed: int, results: Results, label: str | None = None, force: bool = False) -> Outcome:
     outcome = record_job(job, seed, results, label, force)
-    database.rebuild(results)
+    index.refresh(results)
     return outcome
 
 
 def record_job(job: Job, seed: int, results: Results, label: str | None, force: bool = False) -> Outcome:
-    """Leaves results.duckdb as it is, since building that reads every record."""
+    """Leaves the index and results.duckdb as they are."""
     if not 0 <= seed < 2**63:
         raise UserError(f"The seed {seed} is out of range. Choose one from 0 to 2**63 - 1.")
     seed = int(seed)
-    run_id = job.run_id(seed)
-    checkpoint = results.folder / "checkpoints" / f"{run_id}.pt"
+    run_id, *earlier_ids = run_ids = job.run_ids(seed)
+    checkpoint, *outdated = (results.folder / "checkpoints" / f"{name}.pt" for name in run_ids)
     with locked(results.folder / run_id):
-        earlier = results.get(run_id)
+        earlier = results.find(run_ids)
         if force or earlier is None:
             note(f"Run {run_id}: {job.spec.name} on {job.chosen.name}, seed {seed}, {job.device}.")
+            if force:
+                remove(checkpoint)
             kept = earlier.label if earlier and label is None else label
             results.put(record := _execute(job, seed, results, checkpoint, kept))
-            remove(checkpoint)
+            for name in earlier_ids:
+                results.discard(name)
+            for file in (checkpoint, *outdated):
+                remove(file)
             return Outcome(record, reused=False)
-    note(f"Run {run_id} is already finished. --force repeats it.")
+    edited = earlier.strategy.code not in (None, job.code.whole)
+    remark = f", by other code that was also version {job.version}" if edited else ""
+    note(f"Run {earlier.run_id} is already finished{remark}. --force repeats it.")
     return Outcome(results.relabel(earlier, label), reused=True)
 
 
@@ -74,7 +81,7 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
 
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
     meters = Meters(job.device)
-    with exact_kernels(job.device), reusing_memory(), explaining_memory(job.device):
+    with exact_kernels(job.device), explaining_memory(job.device):
         prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
         with (
             _recording_failure(job, seed, results),
@@ -99,11 +106,13 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         run_id=job.run_id(seed),
         label=label,
         finished=datetime.now(UTC),
-        scenario=job.scenario_info,
+        scenario=job.chosen.info,
         strategy=StrategyInfo(
             name=job.spec.name,
             version=job.version,
             config=job.settings,
+            neutral=neutral_keys(job.config),
+            code=job.code.whole,
             precision=strategy.precision,
             role=job.spec.role,
             exemplars=strategy.exemplars,
@@ -119,7 +128,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
             peak_memory_bytes=meters.peaks["host"],
             peak_device_bytes=meters.peaks.get("device"),
         ),
-        environment=environment(job.device),
+        environment=environment(job.device, job.library_versions()),
         predictions=results.put_predictions(loop.predictions),
     )
     return record.model_copy(update={"checksum": record.expected_checksum()})

@@ -7,11 +7,21 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, FiniteFloat
 
 from clbench.base.files import fingerprint
+from clbench.records.format1 import RELEASED_VERSIONS
 
-FORMAT = 1
+FORMAT = 2
 
 HEADLINES = ("final_accuracy", "amca", "micro_map")
 """Runs are ranked and selected by the first of these metrics that they have."""
+
+HIGHER_IS_BETTER = {
+    **dict.fromkeys(HEADLINES, True),
+    **dict.fromkeys(["accuracy", "class_accuracy", "mean_class_accuracy", "task_accuracy"], True),
+    **dict.fromkeys(["seen_accuracy", "average_accuracy", "backward_transfer"], True),
+    **dict.fromkeys(["average_precision", "macro_map"], True),
+    **dict.fromkeys(["forgetting", "reconstruction_loss", "reconstruction_forgetting"], False),
+}
+"""The direction of each metric that clbench defines."""
 
 Predictions = dict[str, NDArray[Any]]
 
@@ -27,15 +37,29 @@ class Metric(BaseModel):
     """How many evaluation samples it rests on."""
     fraction: bool = True
     """Whether it is a share, which tables show in per cent."""
+    higher_is_better: bool | None = Field(
+        default_factory=lambda given: HIGHER_IS_BETTER.get(given.get("name", ""))
+    )
+    """A metric that does not say this cannot rank rows or select settings."""
 
 
-class ScenarioInfo(BaseModel):
+class Configured(BaseModel):
     name: str
+    version: str
+    config: dict[str, Any]
+    neutral: list[str] = []
+    """The settings that were added after this version, and have the value that changes nothing."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The part of the config that belongs to the identity."""
+        return {key: value for key, value in self.config.items() if key not in self.neutral}
+
+
+class ScenarioInfo(Configured):
     plugin: str
     """The registered scenario, which differs from `name` for a scenario file."""
-    version: str
     kind: str
-    config: dict[str, Any]
     fingerprint: str
     classes: list[str]
     tasks: list[str]
@@ -44,21 +68,25 @@ class ScenarioInfo(BaseModel):
 
     @property
     def identity(self) -> list[Any]:
-        return [self.name, self.plugin, self.version, self.config, self.fingerprint]
+        return [self.name, self.plugin, self.version, self.settings, self.fingerprint]
 
 
-class StrategyInfo(BaseModel):
-    name: str
-    version: str
-    config: dict[str, Any]
+class StrategyInfo(Configured):
+    code: str | None = None
+    """A hash of all its code, the built-in part included. It is no part of the identity."""
     precision: str
     role: str
     exemplars: int | None
     extra_passes: int
 
     @property
+    def row_version(self) -> str:
+        """The version as format 2 writes it."""
+        return "1" if RELEASED_VERSIONS.get(self.name) == self.version else self.version
+
+    @property
     def identity(self) -> list[Any]:
-        return [self.name, self.version, self.config]
+        return [self.name, self.row_version, self.settings]
 
 
 class BackboneInfo(BaseModel):
@@ -79,9 +107,14 @@ class BackboneInfo(BaseModel):
         return [self.architecture, self.weights, self.preprocessing]
 
 
-def run_id(inputs: list[Any], strategy: list[Any], seed: int) -> str:
-    """From the identities of the scenario and backbone, and the strategy's name, version and config."""
-    return fingerprint(inputs, strategy, seed)[:16]
+def run_ids(inputs: list[Any], strategy: list[Any], seed: int) -> list[str]:
+    """The id of a run and, if format 1 had another one for it, that too.
+
+    `inputs` holds the identities of the scenario and the backbone, and `strategy` that of the strategy.
+    """
+    name, version, settings = strategy
+    earlier = [RELEASED_VERSIONS[name]] if version == "1" and name in RELEASED_VERSIONS else []
+    return [fingerprint(inputs, [name, text, settings], seed)[:16] for text in (version, *earlier)]
 
 
 class Seconds(BaseModel):
@@ -126,14 +159,17 @@ class Record(BaseModel):
     """Of the outcome, as it was when the run finished."""
 
     def expected_checksum(self) -> str:
-        scores = [[m.task, m.name, m.label, m.value, m.support] for m in self.metrics]
+        scores: list[Any] = [[m.task, m.name, m.label, m.value, m.support] for m in self.metrics]
+        if self.format > 1:
+            scores.append(sorted({f"{m.name} {m.fraction} {m.higher_is_better}" for m in self.metrics}))
         costs = [self.seconds.total, self.resources.parameters, self.resources.state_bytes]
         declared = [self.strategy.role, self.strategy.exemplars, self.strategy.extra_passes]
         return fingerprint(self.run_id, self.predictions, scores, costs, declared)
 
     def expected_run_id(self) -> str:
         inputs = [self.scenario.identity, self.backbone and self.backbone.identity]
-        return run_id(inputs, self.strategy.identity, self.seed)
+        ids = run_ids(inputs, self.strategy.identity, self.seed)
+        return ids[0] if self.strategy.version == self.strategy.row_version else ids[-1]
 
     @property
     def board_id(self) -> str:
@@ -149,8 +185,16 @@ class Record(BaseModel):
     @property
     def final(self) -> dict[str, float]:
         """The metrics over all classes, after the last task."""
+        return {name: metric.value for name, metric in self.final_metrics.items()}
+
+    @property
+    def final_metrics(self) -> dict[str, Metric]:
         last = len(self.scenario.tasks)
-        return {m.name: m.value for m in self.metrics if m.task == last and m.label is None}
+        return {m.name: m for m in self.metrics if m.task == last and m.label is None}
+
+    def brief(self) -> "Record":
+        """A copy with the final metrics alone. With many classes, it takes a hundredth of the memory."""
+        return self.model_copy(update={"metrics": list(self.final_metrics.values()) or self.metrics[-1:]})
 
     @property
     def headline(self) -> str:

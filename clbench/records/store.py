@@ -2,13 +2,13 @@
 
 import hashlib
 import io
-import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from clbench.base.errors import UserError
 from clbench.base.files import atomic, locked, remove
@@ -28,39 +28,30 @@ class Results:
     def path(self, run_id: str) -> Path:
         return self.runs / f"{run_id}.json"
 
+    def ids(self) -> list[str]:
+        """The names of the record files, whether or not they are sound."""
+        return sorted(path.stem for path in self.runs.glob("[!.]*.json"))
+
     def __iter__(self) -> Iterator[Record]:
-        records = (self.get(path.stem) for path in sorted(self.runs.glob("[!.]*.json")))
-        return (record for record in records if record)
+        return filter(None, map(self.get, self.ids()))
+
+    def find(self, run_ids: Sequence[str]) -> Record | None:
+        """The record of a run that may be stored under any of several ids."""
+        return next(filter(None, map(self.get, run_ids)), None)
 
     def get(self, run_id: str) -> Record | None:
         path = self.path(run_id)
-        if not path.exists():
-            return None
         try:
-            fields = json.loads(path.read_bytes())
-            if fields["format"] > FORMAT:
-                raise UserError(
-                    f"{path} has format {fields['format']}, but this clbench reads up to {FORMAT}. "
-                    "Upgrade clbench, or choose another folder with --results."
-                )
-            record = Record.model_validate(fields)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            self._ignore(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")
-        except (ValueError, KeyError, TypeError, RecursionError):
-            self._ignore(path, "it is damaged")
-        else:
-            if record.run_id != run_id:
-                self._ignore(path, f"it is a copy of run {record.run_id} under another name")
-            elif record.run_id != record.expected_run_id():
-                self._ignore(path, "its id does not follow from its scenario, settings and seed")
-            elif record.checksum != record.expected_checksum():
-                self._ignore(path, "its scores or costs were changed after the run")
-            else:
-                return record
+            content = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        found = _parsed(content, path)
+        if isinstance(found, Record):
+            return found
+        self.ignore(path, found)
         return None
 
-    def _ignore(self, path: Path, reason: str) -> None:
+    def ignore(self, path: Path, reason: str) -> None:
         if path not in self.ignored:
             note(f"Ignoring {path}: {reason}. Restore it, or delete it and repeat its run.")
         self.ignored[path] = reason
@@ -69,6 +60,12 @@ class Results:
         with atomic(self.path(record.run_id)) as part:
             part.write_text(record.model_dump_json(indent=1), encoding="utf-8")
         self.forget_failure(record.run_id)
+
+    def discard(self, run_id: str) -> None:
+        """Removes a run that a record with another id has replaced."""
+        remove(self.path(run_id))
+        self.forget_failure(run_id)
+        shutil.rmtree(self.artifacts(run_id), ignore_errors=True)
 
     def relabel(self, record: Record, label: str | None) -> Record:
         """Without a new label, the record keeps the one that it has."""
@@ -92,7 +89,7 @@ class Results:
         except (FileNotFoundError, NotADirectoryError):
             return None
         except ValidationError:
-            self._ignore(path, "it is damaged")
+            self.ignore(path, "it is damaged")
             return None
 
     def forget_failure(self, run_id: str) -> None:
@@ -131,3 +128,36 @@ class Results:
 
     def predictions_path(self, digest: str) -> Path:
         return self.folder / "predictions" / f"{digest}.npz"
+
+
+class _AnyFormat(BaseModel):
+    format: int
+
+
+def _parsed(content: bytes, path: Path) -> Record | str:
+    """The record, or what is wrong with it."""
+    try:
+        record = Record.model_validate_json(content)
+    except ValidationError as error:
+        try:
+            _refuse_newer(_AnyFormat.model_validate_json(content).format, path)
+        except ValidationError:
+            return "it is damaged"
+        fault = error.errors()[0]
+        return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+    _refuse_newer(record.format, path)
+    if record.run_id != path.stem:
+        return f"it is a copy of run {record.run_id} under another name"
+    if record.run_id != record.expected_run_id():
+        return "its id does not follow from its scenario, settings and seed"
+    if record.checksum != record.expected_checksum():
+        return "its scores or costs were changed after the run"
+    return record
+
+
+def _refuse_newer(found: int, path: Path) -> None:
+    if found > FORMAT:
+        raise UserError(
+            f"{path} has format {found}, but this clbench reads up to {FORMAT}. "
+            "Upgrade clbench, or choose another folder with --results."
+        )

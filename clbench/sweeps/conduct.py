@@ -12,7 +12,7 @@ from tqdm import tqdm
 from clbench.base.errors import UserError
 from clbench.base.formatting import score, title
 from clbench.base.progress import bar, duration, note
-from clbench.records import database
+from clbench.records import index
 from clbench.records.schema import Failure, Record
 from clbench.records.store import Results
 from clbench.sweeps.orders import Order, Workers
@@ -38,26 +38,29 @@ def conduct(plan: Plan, workers: Workers) -> list[Outcome]:
 
 
 def _winner(contest: list[Candidate], trials: dict[str, Outcome]) -> list[Order]:
-    """Of equals, the first in the grid."""
+    """If two configs tie, the first in the grid is chosen."""
     results = [(candidate, trials[candidate.trial.run_id].result) for candidate in contest]
     finished = [(candidate, result) for candidate, result in results if isinstance(result, Record)]
     if not finished:
         return []
-    record = finished[0][1]
-    if not record.headline or not _is_share(record):
-        raise UserError(f"Cannot select by {record.headline!r}: it is not known whether more is better.")
-    best, record = max(finished, key=lambda pair: pair[1].final[record.headline])
+    name = finished[0][1].headline
+    if not name or (higher := finished[0][1].final_metrics[name].higher_is_better) is None:
+        raise UserError(
+            f"Cannot select by {name!r}, because the scenario does not say whether higher is better. "
+            "Set higher_is_better in that Metric."
+        )
+    best, record = (max if higher else min)(finished, key=lambda pair: pair[1].final[name])
     note(f"Selected {best.trial.title}, of {len(finished)}: {_scored(record)} on held-out training data.")
     return best.orders
 
 
-def _is_share(record: Record) -> bool:
-    return all(metric.fraction for metric in record.metrics if metric.name == record.headline)
-
-
 def _scored(record: Record) -> str:
     name = record.headline
-    return f"{title(name)} {score(record.final[name], _is_share(record))}" if name else "finished"
+    return (
+        f"{title(name)} {score(record.final[name], record.final_metrics[name].fraction)}"
+        if name
+        else "finished"
+    )
 
 
 def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str, Outcome]:
@@ -74,7 +77,7 @@ def _carry_out(stage: str, given: Iterable[Order], workers: Workers) -> dict[str
         if missing := [order for key, order in orders.items() if key not in outcomes]:
             _follow(stage, missing, workers, outcomes, results)
     finally:
-        database.rebuild(results)
+        index.refresh(results)
     return {key: outcomes[key] for key in orders}
 
 
@@ -95,7 +98,7 @@ def _follow(
             workers.submit(missing)
             while len(outcomes) < total:
                 if indexed < len(outcomes) and (now := time.monotonic()) > due:
-                    database.rebuild(results)
+                    index.refresh(results)
                     indexed, due = len(outcomes), now + (time.monotonic() - now) / INDEX_SHARE
                 time.sleep(workers.pause)
                 running, ended = workers.poll()
@@ -112,13 +115,14 @@ def _follow(
 
 def _finished(order: Order) -> Record | None:
     results = Results(order.folder)
-    return (record := results.get(order.run_id)) and results.relabel(record, order.label)
+    return (record := results.find(order.run_ids)) and results.relabel(record, order.label).brief()
 
 
 def _ended(order: Order, cause: str) -> Outcome:
     results = Results(order.folder)
     result = results.get(order.run_id) or results.failure(order.run_id) or order.fail(cause)
     if isinstance(result, Record):
+        result = result.brief()
         note(f"{order.title}, seed {order.seed}: {_scored(result)} in {duration(result.seconds.total)}")
     else:
         note(f"{order.title}, seed {order.seed}: FAILED. {result.error}\n  Its log is {order.log}")

@@ -17,8 +17,9 @@ from clbench.compute.hardware import choose_device
 from clbench.data.blobs import cores
 from clbench.sweeps.orders import Order, Poll
 
-# On the CPU, runs are forked from a process that has imported these, which saves each of them seconds.
-SLOW_IMPORTS = ("sklearn.metrics", "torch._dynamo", "timm", "avalanche.training", __name__)
+SLOW_IMPORTS = ("sklearn.metrics", "timm", __name__)
+"""Those of the core. On the CPU, runs are forked from a process that has imported these and the plugins'
+libraries, which saves each of them seconds."""
 
 
 class Local:
@@ -33,12 +34,14 @@ class Local:
         self.waiting: list[Order] = []
         self.running: list[tuple[Order, str, BaseProcess]] = []
         if chosen.type == "cpu" and "forkserver" in multiprocessing.get_all_start_methods():
-            multiprocessing.set_forkserver_preload([name for name in SLOW_IMPORTS if name in sys.modules])
             self.process: type[BaseProcess] = multiprocessing.get_context("forkserver").Process
         else:
             self.process = multiprocessing.get_context("spawn").Process
 
     def submit(self, orders: list[Order]) -> None:
+        if "forkserver" in multiprocessing.get_all_start_methods():
+            wanted = sorted(set(SLOW_IMPORTS).union(*(order.libraries for order in orders)))
+            multiprocessing.set_forkserver_preload([name for name in wanted if name in sys.modules])
         self.waiting += orders
         self._start()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from clbench.base.errors import UserError, described
+from clbench.compute.allocator import reuse_memory
 from clbench.discovery.resolve import ChosenScenario, choose_scenario
 from clbench.engine.job import Job
 from clbench.engine.runner import record_job
@@ -27,7 +28,8 @@ class Setting(NamedTuple):
 
 @dataclass(frozen=True)
 class Order:
-    run_id: str
+    run_ids: list[str]
+    """The run's id, and those under which an earlier record format stored it."""
     title: str
     scenario: Setting
     strategy: str
@@ -37,12 +39,19 @@ class Order:
     folder: Path
     names: tuple[str, str]
     """Of the scenario and the strategy, in the results."""
+    libraries: frozenset[str]
+    """The modules that the scenario and the strategy import."""
+
+    @property
+    def run_id(self) -> str:
+        return self.run_ids[0]
 
     @property
     def log(self) -> Path:
         return self.folder / "logs" / f"{self.run_id}.log"
 
     def carry_out(self, device: str) -> None:
+        reuse_memory()
         try:
             job = Job(self.scenario.choose(), self.strategy, self.scenario.preset, self.settings, device)
             if job.run_id(self.seed) != self.run_id:

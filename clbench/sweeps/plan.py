@@ -75,8 +75,9 @@ class Plan:
         title = " ".join([job.spec.name, *settings(config)])
         folder = self.folder / "selection" if selecting else self.folder
         names = job.chosen.name, job.spec.name
+        libraries = job.code.libraries | job.chosen.code.libraries
         return [
-            Order(job.run_id(seed), title, setting, name, config, seed, label, folder, names)
+            Order(job.run_ids(seed), title, setting, name, config, seed, label, folder, names, libraries)
             for seed in dict.fromkeys(sweep.seeds)
         ]
 

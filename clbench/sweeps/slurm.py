@@ -10,7 +10,7 @@ from typing import Any
 from clbench.base.errors import UserError
 from clbench.base.files import atomic
 from clbench.base.progress import note
-from clbench.records import database
+from clbench.records import index
 from clbench.records.store import Results
 from clbench.sweeps.definition import Slurm
 from clbench.sweeps.orders import Order, Poll
@@ -43,7 +43,7 @@ class Task:
             if warned:  # otherwise it was cancelled, or pre-empted by Slurm, which then requeues it itself
                 requeue(signal.SIGUSR2, None)
             raise
-        database.rebuild(Results(order.folder))  # the sweep's own process may be gone
+        index.refresh(Results(order.folder))  # the sweep's own process may be gone
 
     def checkpoint(self, order: Order) -> object:
         from submitit.helpers import DelayedSubmission

@@ -13,6 +13,7 @@ def clbench_scenarios() -> list[ScenarioSpec]:
             f"{__name__}.clad.scenario:Clad",
             "CLAD-C: six days and nights of road users from SODA10M",
             reported=reported.CLAD,
+            limits=reported.CLAD_LIMITS,
         ),
         ScenarioSpec(
             "digits",

@@ -1,6 +1,6 @@
-"""Published scores for the built-in scenarios."""
+"""Published scores and rules for the built-in scenarios."""
 
-from clbench import Reported
+from clbench import Limits, Reported
 
 CHALLENGE = "Reports on the continual classification track of the SSLAD challenge at ICCV 2021"
 COSMAE = '"Continual Self-Supervised Learning with Masked Autoencoders in Remote Sensing"'
@@ -8,6 +8,14 @@ PROBE = (
     "Its random subsets and the details of its ML-kNN are unknown, and such details move mAP by many points."
 )
 
+CLAD_LIMITS = Limits(
+    "CLAD challenge limits",
+    "At most 1,000 stored samples and 105% of a ResNet-50's parameters, in one pass with batches of at most "
+    "10. The challenge's ban on heavy work before testing is not checked.",
+    exemplars=1000,
+    parameters=1.05 * 25_557_032,
+    batch_size=10,
+)
 CLAD = (
     Reported(
         'Zhuang et al., "Online Analytic Exemplar-Free Continual Learning with Large Models for Imbalanced '

@@ -73,9 +73,9 @@ def test_sorting_and_filtering(results, visit):
     assert names(page) == ["replay", "hoarder", "single", "top", "slow"]
     page.get_by_role("button", name="Time").click()
     assert names(page)[0] == "slow"
-    page.check("#challenge")
+    page.check("#limits-0")
     assert names(page) == ["slow", "replay"]
-    page.uncheck("#challenge")
+    page.uncheck("#limits-0")
     page.check("#free")
     assert names(page) == ["slow", "single"]
     assert "9: 60" in page.inner_text("#support")

@@ -14,6 +14,7 @@ from clbench.board.verification import rescored_mark
 from support.records import row, sealed, store
 from support.tables import image_scenario
 
+MNIST = {"batch_size": 10, "epochs": 1, "shuffle": True, "tasks": 5}
 SEEDS = "--seed", 0, "--seed", 1, "--seed", 2
 
 
@@ -106,10 +107,25 @@ def test_own_data_is_rescored_only_where_it_is_at_hand_and_no_path_is_given_away
     for word in ("alex", "node7", str(tmp_path)):
         assert not any(word.encode() in path.read_bytes() for path in files)
 
-    assert "3         0  ok" in cli("verify").out
+    assert "3         0  checked, but not rescored: it comes from a scenario file" in cli("verify").out
     assert "3         3  ok" in cli("verify", "--scenario", file).out
     shutil.copy(file.with_name("1.png"), file.with_name("0.png"))
-    assert "3         0  ok" in cli("verify", "--scenario", file).out
+    assert "not rescored: the data here is" in cli("verify", "--scenario", file).out
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"version": "0"}, "it has version 0 of digits, but 1 is installed"),
+        ({"config": {"epochs": 1}}, "digits now has settings that the board lacks: batch_size, shuffle"),
+        ({"name": "gone", "plugin": "gone"}, "its scenario cannot be set up. Unknown scenario 'gone'"),
+        ({"name": "split-mnist", "plugin": "split-mnist", "config": MNIST}, "its data was not found"),
+    ],
+)
+def test_verify_says_why_it_did_not_rescore(change, reason, base, cli, tmp_path):
+    store(tmp_path / "template", row(base, "a", [0.5] * 3, scenario=change))
+    cli("submit", "--results", tmp_path / "template")
+    assert f"0  checked, but not rescored: {reason}" in cli("verify").out
 
 
 @pytest.mark.parametrize("value", ["/home/someone/x", "~/x", "C:\\Users\\x", ["a", "/mnt/x"], "by-alex"])

@@ -142,6 +142,19 @@ def test_a_damaged_checkpoint_is_not_used(crash_after_each_checkpoint, monkeypat
     assert "is damaged" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("cause", ["force", "code"])
+def test_forcing_or_other_code_starts_afresh(cause, crash_after_each_checkpoint, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(checkpoints.Checkpoints, "save", checkpoints.Checkpoints.save)
+        crash_after_each_checkpoint()
+        clbench.run("digits", "spy")
+    monkeypatch.setattr(toys.Spy, "calls", [])
+    if cause == "code":
+        monkeypatch.setattr("clbench.discovery.fingerprint.Code.whole", "edited")
+    clbench.run("digits", "spy", force=cause == "force")
+    assert toys.Spy.calls[0][0] == "begin"
+
+
 def test_state_that_a_checkpoint_cannot_store_is_refused_before_training(monkeypatch):
     def start(self, config, context):
         clbench.Strategy.__init__(self, config, context)

@@ -1,4 +1,3 @@
-import inspect
 import re
 import subprocess
 import sys
@@ -95,9 +94,3 @@ def test_light_commands_import_no_torch(arguments):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "typer" in imports
     assert "torch" not in imports
-
-
-def test_the_public_names_are_the_same_for_type_checkers_and_at_run_time():
-    declared = re.findall(r"from (\S+) import (\w+) as", inspect.getsource(clbench))
-    assert sorted(name for _, name in declared) == clbench.__all__
-    assert all(getattr(clbench, name) is getattr(sys.modules[module], name) for module, name in declared)

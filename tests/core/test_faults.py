@@ -152,7 +152,8 @@ def test_nothing_in_a_checkpoint_is_executed(write, content, cli, tmp_path):
     (first,) = cli(*SPY, "--json").runs
     (tmp_path / "results" / "checkpoints").mkdir(exist_ok=True)
     write(content, tmp_path / "results" / "checkpoints" / f"{first['run_id']}.pt")
-    assert "Starting afresh" in cli(*SPY, "--force").err
+    Results(tmp_path / "results").path(first["run_id"]).unlink()
+    assert "Starting afresh" in cli(*SPY).err
     assert not Path("executed").exists()
 
 

@@ -9,6 +9,7 @@ import timm
 
 import clbench
 from clbench.discovery.resolve import choose_scenario
+from clbench.records.schema import FORMAT
 from clbench.records.store import Results
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,14 +29,6 @@ def contains(new, old):
     return new == old
 
 
-def test_no_field_of_a_record_is_lost(results):
-    records = list(results)
-    assert (len(records), results.ignored) == (3, {})
-    for record in records:
-        assert contains(record.model_dump(mode="json"), json.loads(results.path(record.run_id).read_bytes()))
-    assert "`gamma` is too small" in next(results.failures()).error
-
-
 def test_the_tables_and_the_site_have_every_run(results, cli):
     frame = clbench.results().set_index("run_id")
     assert frame.loc[ACIL, ["amca", "label", "board_id", "row_id"]].tolist() == [
@@ -44,15 +37,27 @@ def test_the_tables_and_the_site_have_every_run(results, cli):
     assert frame.loc[MAE, "micro_map"] == 0.28270812611500395
     assert frame.loc[SLDA, "backbone"] == "test_vit=w.safetensors"
     assert len(clbench.results("FROM metrics")) == 37 + 9 + 46
+    assert "`gamma` is too small" in next(results.failures()).error
     assert "Boards: 3, rows: 3" in cli("leaderboard").out
 
 
-@pytest.mark.parametrize("run_id", [ACIL, MAE])
-def test_the_predictions_still_give_the_scores(run_id, results):
-    record = results.get(run_id)
-    scenario = choose_scenario(record.scenario.name, settings=record.scenario.config).scenario
-    scores = scenario.score(scenario.stream(), results.predictions(record))
-    assert [metric.value for metric in scores] == pytest.approx([metric.value for metric in record.metrics])
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_format_opens_whole_is_rescored_and_takes_a_further_seed(number, tmp_path):
+    results = Results(shutil.copytree(FIXTURES / f"format-{number}", tmp_path / "results"))
+    records = list(results)
+    assert ({record.format for record in records}, results.ignored) == ({number}, {})
+    assert len(list(results.failures())) == 1
+    for record in records:
+        assert contains(record.model_dump(mode="json"), json.loads(results.path(record.run_id).read_bytes()))
+        if record.scenario.plugin != "table":
+            scenario = choose_scenario(record.scenario.name, settings=record.scenario.config).scenario
+            scores = scenario.score(scenario.stream(), results.predictions(record))
+            assert [m.value for m in scores] == pytest.approx([m.value for m in record.metrics])
+    assert len(clbench.results("FROM metrics")) == sum(len(record.metrics) for record in records)
+
+    (acil,) = (record for record in records if record.strategy.name == "acil")
+    assert clbench.run("digits", "acil", seed=acil.seed, settings=acil.strategy.config) == acil
+    assert clbench.run("digits", "acil", seed=9, settings=acil.strategy.config).row_id == acil.row_id
 
 
 def test_the_encoder_loads(results):

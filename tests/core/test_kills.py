@@ -15,7 +15,7 @@ PHASES = {
     "extracting": ["Extractor.features"],
     "training": ["Loop._train", "Loop.evaluate"],
     "checkpointing": ["Checkpoints.save"],
-    "recording": ["Results.put_predictions", "Results.put", "remove", "rebuild"],
+    "recording": ["Results.put_predictions", "Results.put", "remove", "refresh"],
 }
 KILLS = 7
 OFTEN = """
@@ -80,6 +80,6 @@ def test_sixteen_runs_at_once_beside_an_open_notebook(forked, tmp_path):
     first = forked(*command, 16)
     with duckdb.connect(tmp_path / "results" / "results.duckdb") as notebook:
         outcomes = forked.together(*((*command, seed) for seed in range(16)))
-        assert notebook.sql("SELECT count(*) FROM runs").fetchall() == [(1,)]
+        assert notebook.sql("SELECT count(*) FROM runs").fetchall() == [(17,)]
     assert [outcome.code for outcome in outcomes] == [0] * 16
     assert in_database(tmp_path / "results") == sorted(o.runs[0]["run_id"] for o in (first, *outcomes))

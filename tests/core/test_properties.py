@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, recall_score
 import clbench
 from clbench.board.model import settings as as_flags
 from clbench.cli.options import parse_settings
-from clbench.records.schema import run_id
+from clbench.records.schema import run_ids
 from clbench_plugins.gradient.er import ErConfig
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
@@ -87,7 +87,7 @@ def test_a_shuffled_order_is_a_repeatable_permutation(count, seed, epoch):
 
 
 def identity(values):
-    return run_id([], ["er", "1", ErConfig(**values).model_dump(mode="json")], 0)
+    return run_ids([], ["er", "1", ErConfig(**values).model_dump(mode="json")], 0)
 
 
 @quick

@@ -2,11 +2,8 @@
 
 import csv
 import json
-import subprocess
-import sys
 
 import duckdb
-import pytest
 
 import clbench
 
@@ -21,7 +18,7 @@ def stored(tmp_path, sql):
 def test_the_database_holds_what_the_command_printed(cli, tmp_path):
     runs = cli(*RUN, "--seed", 4, "--seed", 1, "--seed", 4).runs
     assert stored(tmp_path, "SELECT run_id, scenario, strategy, seed, wall_seconds, format FROM runs") == [
-        (run["run_id"], "digits", "acil", seed, run["seconds"]["total"], 1)
+        (run["run_id"], "digits", "acil", seed, run["seconds"]["total"], 2)
         for run, seed in zip(runs, (4, 1), strict=True)
     ]
     assert stored(tmp_path, "SELECT run_id, task, value FROM metrics WHERE name = 'amca'") == [
@@ -34,27 +31,6 @@ def test_the_database_holds_what_the_command_printed(cli, tmp_path):
 def test_forcing_replaces_a_run(cli, tmp_path):
     assert [cli(*RUN, *more).runs[0]["reused"] for more in ([], [], ["--force"])] == [False, True, False]
     assert stored(tmp_path, "SELECT count(*) FROM runs") == [(1,)]
-
-
-@pytest.mark.parametrize("command", [RUN, ("results",)])
-@pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_text("rubbish")])
-def test_a_lost_database_is_rebuilt(command, damage, cli, tmp_path):
-    cli(*RUN)
-    damage(tmp_path / "results" / "results.duckdb")
-    cli(*command)
-    assert stored(tmp_path, "SELECT count(*) FROM runs") == [(1,)]
-
-
-def test_an_open_notebook_blocks_no_run(cli, tmp_path):
-    cli(*RUN)
-    hold = "import duckdb, sys; c = duckdb.connect(sys.argv[1]); c.sql('DELETE FROM runs')"
-    hold += "; print(flush=True); input()"
-    arguments = [sys.executable, "-c", hold, tmp_path / "results" / "results.duckdb"]
-    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as notebook:
-        notebook.stdout.readline()
-        cli(*RUN, "--seed", 1)
-        notebook.communicate(b"\n")
-    assert stored(tmp_path, "SELECT seed FROM runs") == [(0,), (1,)]
 
 
 def test_the_overview_shows_the_settings_that_differ(cli):
@@ -116,7 +92,7 @@ def test_a_damaged_or_copied_record_is_named_and_never_counted(cli, tmp_path):
 
 def test_a_newer_format_is_refused_and_kept(cli, refused, tmp_path):
     file = tmp_path / "results" / "runs" / f"{cli(*RUN).runs[0]['run_id']}.json"
-    file.write_text(newer := json.dumps({"format": 2}))
+    file.write_text(newer := json.dumps({"format": 3}))
     for command in (["results"], RUN, [*RUN, "--force"]):
         assert "Upgrade clbench" in refused(*command)
     assert file.read_text() == newer

@@ -1,9 +1,10 @@
 """Strategies from files, and a plugin's code in its run ids."""
 
+import json
 import os
 import sys
 from importlib import import_module
-from importlib.metadata import EntryPoint, PathDistribution
+from importlib.metadata import EntryPoint, PathDistribution, version
 
 import psutil
 import pytest
@@ -32,17 +33,6 @@ import clbench
 def clbench_strategies():
     return [clbench.StrategySpec("constant", "1", "{target}")]
 """
-
-
-@pytest.fixture(autouse=True)
-def fresh_imports(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    monkeypatch.setattr(loading, "_added_folders", [])
-    monkeypatch.setattr(loading, "_imported", dict(loading._imported))
-    yield
-    for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
 
 
 def write(folder, helper="helper", favourite=3):
@@ -104,11 +94,66 @@ def test_a_file_strategy_is_known_by_its_code_and_not_its_folder(cli, tmp_path):
     cli("check", "a/method.py:Constant")
 
 
-def test_a_built_in_strategys_code_counts_too(tmp_path):
-    name = "clbench_plugins.analytic.aef_ocl"
-    files = {file.name for file, _ in loading._closure(name, loading.module_file(name)).values()}
+def test_a_built_in_strategys_code_is_recorded_but_is_no_part_of_its_version():
+    _, code = loading.load("clbench_plugins.analytic.aef_ocl:AefOcl")
+    files = {module.file.name for module in code.modules.values()}
     assert {"aef_ocl.py", "pseudo.py", "triangle.py"} < files
     assert not files & {"__init__.py", "slda.py"}
+    recorded = clbench.run("digits", "aef-ocl", settings={"buffer": 8}).strategy
+    assert (recorded.version, recorded.code) == ("1", code.whole)
+
+
+def test_a_file_strategy_keeps_the_version_that_format_1_gave_it(tmp_path):
+    assert clbench.run("digits", write(tmp_path / "a")).strategy.version == "0+0e338e7049"
+
+
+def library(tmp_path, how):
+    """Installs the module `helper` as the distribution `lab-tools`, as pip would have; returns its file."""
+    site, project = tmp_path / "site", tmp_path / "project"
+    folder = {"target": site, "develop": project}.get(how, project / "src")
+    (folder / "helper").mkdir(parents=True)
+    info = project / "lab_tools.egg-info" if how == "develop" else site / "lab_tools-2.5.dist-info"
+    info.mkdir(parents=True)
+    (info / ("PKG-INFO" if how == "develop" else "METADATA")).write_text("Name: lab-tools\nVersion: 2.5\n")
+    (info / "top_level.txt").write_text("helper\n")
+    if how == "target":
+        (info / "RECORD").write_text("helper/__init__.py,,\n")
+    elif how == "editable":
+        (info / "direct_url.json").write_text(
+            json.dumps({"url": project.as_uri(), "dir_info": {"editable": True}})
+        )
+    sys.path += [str(site), str(folder)]
+    (file := folder / "helper" / "__init__.py").write_text("FAVOURITE = 3\n")
+    return file
+
+
+@pytest.mark.parametrize("how", ["target", "editable", "develop"])
+def test_an_installed_library_is_recorded_by_its_version_and_never_hashed(how, tmp_path):
+    file, strategy = library(tmp_path, how), write(tmp_path / "mine")
+    (tmp_path / "mine" / "helper.py").unlink()
+    first = clbench.run("digits", strategy)
+    file.write_text("FAVOURITE = 3\nUNUSED = 1\n")
+    assert clbench.run("digits", strategy) == first
+    assert first.environment.versions["lab-tools"] == "2.5"
+
+
+@pytest.mark.parametrize("how", ["editable", "develop"])
+def test_the_editable_project_in_which_a_strategy_lies_is_its_own_code(how, tmp_path):
+    file, strategy = library(tmp_path, how), write(tmp_path / "project" / "experiments")
+    (tmp_path / "project" / "experiments" / "helper.py").unlink()
+    first = clbench.run("digits", strategy)
+    file.write_text("FAVOURITE = 5\n")
+    assert (favourite(first), favourite(clbench.run("digits", strategy))) == ("3", "5")
+
+
+def test_the_versions_of_avalanche_and_of_a_plugins_requirements_are_recorded(tmp_path):
+    assert clbench.run("digits", "naive").environment.versions["avalanche-lib"] == version("avalanche-lib")
+    write(tmp_path / "mine", ".helper")
+    requires = 'Requires-Dist: Pluggy>=1\nRequires-Dist: pytest; extra == "dev"\nRequires-Dist: absent'
+    install(tmp_path, "mine", HOOK.format(target="mine.method:Constant"), requires)
+    versions = clbench.run("digits", "constant").environment.versions
+    assert (versions["mine"], versions["pluggy"]) == ("1", version("pluggy"))
+    assert not {"pytest", "absent", "avalanche-lib"} & set(versions)
 
 
 @pytest.mark.parametrize(

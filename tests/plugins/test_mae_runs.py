@@ -67,6 +67,32 @@ def test_a_subclass_from_elsewhere_trains_its_own_first_task(steps):
     assert steps.count(0) == 18
 
 
+class Penalised(Mae, shares_first_task=True):
+    def loss(self, x):
+        return 2 * super().loss(x)
+
+
+class Heir(Penalised):
+    pass
+
+
+class Mistaken(Uncropped, shares_first_task=True):
+    pass
+
+
+def test_a_subclass_from_elsewhere_may_share_the_first_task_but_does_not_pass_that_on(steps):
+    assert run("mae").metrics[0] == run(Penalised).metrics[0]
+    assert steps.count(0) == 9
+    run(Heir)
+    assert steps.count(0) == 18
+
+
+def test_the_check_finds_a_false_promise_to_share():
+    clbench.check(Penalised)
+    with pytest.raises(AssertionError, match="shares its first task with Mae, but trains it differently"):
+        clbench.check(Mistaken)
+
+
 def test_the_first_tasks_time_is_charged_to_every_run(steps, monkeypatch):
     monkeypatch.setattr("time.perf_counter", lambda: float(len(steps)))
     assert [run(method).seconds.train for method in ("mae", "pfr")] == [18, 18]

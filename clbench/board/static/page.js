@@ -40,7 +40,7 @@ function measured(board, view) {
   const targets = Object.fromEntries(["curves", "heat", "time", "bytes"].map((name) => [name, el("div", { id: `plot-${name}` })]));
   const heatMenu = el("span");
   const passing = () => board.rows.filter((row) =>
-    (!view.backbone || row.backbone === view.backbone) && (!view.free || row.exemplars === 0) && (!view.challenge || row.challenge));
+    (!view.backbone || row.backbone === view.backbone) && (!view.free || row.exemplars === 0) && row.within.every((keeps, i) => keeps || !view[`limits-${i}`]));
   const update = (change) => {
     Object.assign(view, change);
     const rows = passing();
@@ -68,7 +68,7 @@ function measured(board, view) {
           el("label", null, "Backbone ", select("backbone", [["", "any"], ...options(board.rows.map((row) => row.backbone).sort())], view.backbone, (backbone) => update({ backbone }))),
           el("label", null, "Times on ", select("hardware", kinds, view.hardware, (hardware) => update({ hardware }))),
           box("free", "Exemplar-free"),
-          box("challenge", "CLAD challenge limits", "At most 1,000 stored samples and 105% of a ResNet-50's parameters, in one pass with batches of at most 10. Its ban on heavy work before testing is not checked.")),
+          DATA.limits.map(([title, description], i) => box(`limits-${i}`, title, description))),
         table),
       el("div", { class: "grid" },
         card("Over the tasks", soft(`The best ${CURVES} methods, with 95% intervals. Dashed: floors and upper bounds.`), targets.curves),
@@ -91,6 +91,11 @@ function problems() {
 
 const views = new Map();
 
+function firstOrder(board) {
+  const higher = board.metrics?.[board.columns[0]]?.higher;
+  return higher == null ? { sort: "name", descending: false } : { sort: board.columns[0], descending: higher };
+}
+
 function show() {
   const board = pages.find((page) => `#${page.id}` === location.hash) ?? pages[0];
   const tab = (page) => {
@@ -105,7 +110,7 @@ function show() {
   let live = null;
   if (board) {
     const scenario = published(board.plugin);
-    if (!views.has(board.id)) views.set(board.id, { sort: board.columns?.[0], descending: true, limit: PAGE_ROWS, open: new Set(), backbone: "" });
+    if (!views.has(board.id)) views.set(board.id, { ...firstOrder(board), limit: PAGE_ROWS, open: new Set(), backbone: "" });
     live = board.rows.length ? measured(board, views.get(board.id)) : null;
     const submitted = DATA.boards.some((other) => other.plugin === board.plugin && other.rows.some((row) => row.submitted));
     parts.push(
@@ -113,6 +118,8 @@ function show() {
       scenario && el("p", null, scenario.summary),
       live && soft([`${board.tasks.length} tasks`, `${board.samples.toLocaleString("en")} training samples`, `version ${board.version}`, ...board.settings, `data ${board.fingerprint}`].join(" · ")),
       board.notes?.length > 0 && el("section", { class: "card notice" }, board.notes.map((note) => el("p", { class: "data" }, note))),
+      live && board.metrics[board.columns[0]]?.higher === null && el("section", { class: "card notice" },
+        `No row is ranked, because the scenario does not say whether a higher ${board.columns[0]} is better.`),
       scenario?.reported.length > 0 && !submitted && howToSubmit(board.plugin),
       ...(live?.parts ?? []),
       scenario?.reported.length > 0 && reported(scenario.reported));

@@ -52,10 +52,10 @@ function drawHeat(target, board, row) {
   plot(target, traces, taskAxis(board), { title: "", tickvals: lines.filter(every), ticktext: names.filter(every), autorange: "reversed", showgrid: false });
 }
 
-function paretoFront(points) {
+function paretoFront(points, sign) {
   const front = [];
-  for (const point of points.toSorted((a, b) => a.x - b.x || b.y - a.y)) {
-    if (!front.length || point.y > front.at(-1).y) front.push(point);
+  for (const point of points.toSorted((a, b) => a.x - b.x || sign * (b.y - a.y))) {
+    if (!front.length || sign * (point.y - front.at(-1).y) > 0) front.push(point);
   }
   return front;
 }
@@ -66,7 +66,7 @@ function drawCost(target, board, rows, cost, title, text, tick) {
   const points = rows
     .filter((row) => row.final[headline] && cost(row) > 0)
     .map((row) => ({ row, x: cost(row), y: scale * row.final[headline][0], margin: scale * row.final[headline][1] }));
-  const front = paretoFront(points.filter(({ row }) => row.rank));
+  const front = paretoFront(points.filter(({ row }) => row.rank), board.metrics[headline]?.higher ? 1 : -1);
   const trace = (own, more) => ({
     x: own.map((p) => p.x), y: own.map((p) => p.y), mode: "markers", hoverinfo: "text", cliponaxis: false,
     hovertext: own.map((p) => `${escaped(rowTitle(p.row))}<br>${p.y.toFixed(2)}, ${text(p.x)}`),

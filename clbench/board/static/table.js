@@ -6,7 +6,7 @@ function columnsOf(board, view) {
   const [headline] = board.columns;
   const seconds = (row) => row.seconds.find(([kind]) => kind === view.hardware)?.[1];
   const metric = (name, wideOnly) => ({
-    id: name, title: name === board.curve && name !== headline ? `Final ${board.metrics[name].title}` : metricTitle(board, name), number: true, wideOnly, descending: true,
+    id: name, title: name === board.curve && name !== headline ? `Final ${board.metrics[name].title}` : metricTitle(board, name), number: true, wideOnly, descending: board.metrics[name].higher !== false,
     value: (row) => row.final[name]?.[0], cell: (row) => interval(board, name, row.final[name]),
   });
   const plain = (id, title, value, text = String) => ({

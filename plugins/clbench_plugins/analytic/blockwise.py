@@ -19,6 +19,7 @@ class Blockwise(Strategy):
     """
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = PAPER_PRESETS
+    check_settings: ClassVar[Mapping[str, Any]] = {"buffer": 64}
     precision = "float64"
     transient: ClassVar[tuple[str, ...]] = ("device", "waiting", "waiting_rows", "weights")
 

@@ -9,10 +9,9 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from clbench import Context, Task
+from clbench import Context, Task, product
 from clbench_plugins.analytic.acil import Acil, AcilConfig
 from clbench_plugins.analytic.numerics.ridge import Ridge
-from clbench_plugins.analytic.numerics.triangle import product
 
 
 class DsAlConfig(AcilConfig):

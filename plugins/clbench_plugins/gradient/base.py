@@ -5,12 +5,13 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import torch
-import torch._dynamo  # the first optimiser would import it, and charge seconds to training
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from clbench import Context, FeatureConfig, Strategy
 from clbench_plugins.presets import PAPER_PRESETS
+
+torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes seconds to import, which are no training time
 
 
 class SgdConfig(FeatureConfig):
@@ -43,6 +44,7 @@ class Sgd(Strategy):
         **PAPER_PRESETS,
         "challenge": {"backbone": "resnet50.tv_in1k@64", "finetune": True},
     }
+    check_settings: ClassVar[Mapping[str, Any]] = {"memory": 24, "passes": 2, "min_steps": 1}
 
     def __init__(self, config: SgdConfig, context: Context) -> None:
         super().__init__(config, context)

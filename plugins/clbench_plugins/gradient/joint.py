@@ -8,6 +8,7 @@ from torch import Tensor
 
 from clbench import Batch, Context, Task
 from clbench_plugins.gradient.base import Sgd, SgdConfig
+from clbench_plugins.parts.schedule import cosine
 
 
 class JointConfig(SgdConfig):
@@ -45,5 +46,5 @@ class Joint(Sgd):
         steps = per_pass * max(config.passes, math.ceil(config.min_steps / per_pass))
         for first in range(0, steps, per_pass):
             for step, rows in enumerate(torch.randperm(len(y)).to(y.device).split(config.batch_size), first):
-                self.optimizer.param_groups[0]["lr"] = config.lr * (1 + math.cos(math.pi * step / steps)) / 2
+                self.optimizer.param_groups[0]["lr"] = cosine(config.lr, step, steps)
                 self.descend(x[rows], y[rows], weights=weights[rows] if config.balanced else None)

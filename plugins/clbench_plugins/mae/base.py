@@ -1,12 +1,10 @@
 """The plain MAE, and the training step that every method shares."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-import torch._dynamo  # the first optimiser would import it, and charge seconds to training
 from torch import Tensor, nn
 
 from clbench import (
@@ -20,21 +18,30 @@ from clbench import (
     has_bfloat16,
     source_fingerprint,
 )
-from clbench_plugins.mae.config import TINY, MaeConfig
+from clbench_plugins.mae.config import SMALLEST, TINY, MaeConfig
 from clbench_plugins.mae.network import Autoencoder, export
 from clbench_plugins.parts.augmentation import Views
+from clbench_plugins.parts.schedule import cosine
 
-FIRST_TASK_METHODS = ("begin_task", "observe", "reconstruct", "augment", "reseed", "rate", "autocast", "call")
+torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes seconds to import, which are no training time
+
 FIXED_MASKS = 251
 COMPILE_FROM_STEPS = 5000
 
 
 class Mae(Strategy):
-    """A method overrides `loss`, which takes over from the second task."""
+    """A method overrides `loss`, which takes over from the second task.
+
+    A method that trains the first task as this class does may say so, and then shares that work with the
+    others: `class Mine(Mae, shares_first_task=True)`. Its own subclasses must say it again.
+    """
 
     Config = MaeConfig
     config: MaeConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {}, "tiny": TINY}
+    small_preset = "tiny"
+    check_settings: ClassVar[Mapping[str, Any]] = SMALLEST
+    shares_first_task: ClassVar[bool] = True
     transient: ClassVar[tuple[str, ...]] = (
         "generator",
         "dice",
@@ -43,6 +50,10 @@ class Mae(Strategy):
         "compiler",
         "compiling",
     )
+
+    def __init_subclass__(cls, shares_first_task: bool = False, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.shares_first_task = shares_first_task
 
     def __init__(self, config: MaeConfig, context: Context) -> None:
         super().__init__(config, context)
@@ -118,9 +129,7 @@ class Mae(Strategy):
     def rate(self, batch: Batch) -> float:
         steps = batch.task.steps
         warmup = min(self.config.warmup_epochs * batch.task.steps_per_epoch, steps)
-        if batch.step < warmup:
-            return self.config.lr * min(1, (batch.step + 1) / warmup)
-        return self.config.lr * (1 + math.cos(math.pi * (batch.step - warmup) / (steps - warmup))) / 2
+        return cosine(self.config.lr, batch.step, steps, warmup)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.context.device.type, torch.bfloat16, enabled=self.precision == "bfloat16")
@@ -134,9 +143,8 @@ class Mae(Strategy):
         return self.network(self.views.whole(x), masks)[0]  # type: ignore[no-any-return]
 
     def shared_start(self) -> SharedStart | None:
-        overrides = any(getattr(type(self), name) is not getattr(Mae, name) for name in FIRST_TASK_METHODS)
-        if overrides or not type(self).__module__.startswith(f"{__package__}."):
-            return None  # it may train the first task differently
+        if not self.shares_first_task:
+            return None
         settings = self.config.model_dump(include=set(MaeConfig.model_fields))
         return SharedStart([source_fingerprint(Mae), settings, self.precision], self.network)
 

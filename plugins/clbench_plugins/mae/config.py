@@ -13,6 +13,16 @@ TINY: dict[str, Any] = TINY_ENCODER | {
     "decoder_heads": 2,
     "warmup_epochs": 2,
 }
+SMALLEST: dict[str, Any] = {
+    "image_size": 8,
+    "patch_size": 2,
+    "width": 16,
+    "depth": 1,
+    "heads": 2,
+    "memory": 24,
+}
+SMALLEST |= {"decoder_width": 16, "decoder_depth": 1, "decoder_heads": 2, "warmup_epochs": 1}
+"""For `clbench check`. Each method takes the settings that it has."""
 
 
 def _check_width(name: str, width: int, heads: int) -> None:

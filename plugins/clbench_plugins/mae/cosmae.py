@@ -28,7 +28,7 @@ class CosMaeConfig(DistillingConfig, LumpConfig):
     """Temperature of the distillation loss."""
 
 
-class CosMae(Distilling, Lump):
+class CosMae(Distilling, Lump, shares_first_task=True):
     Config = CosMaeConfig
     config: CosMaeConfig
     transient = ("teacher",)

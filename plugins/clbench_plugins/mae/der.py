@@ -12,7 +12,7 @@ class DerConfig(MemoryConfig):
     """Weight of the squared distance to the stored features."""
 
 
-class Der(Remembering):
+class Der(Remembering, shares_first_task=True):
     Config = DerConfig
     config: DerConfig
 

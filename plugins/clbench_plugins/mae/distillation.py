@@ -6,7 +6,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from clbench import Context, Task
+from clbench import Context, Task, for_each
 from clbench_plugins.mae.base import Mae
 from clbench_plugins.mae.config import MaeConfig
 
@@ -36,9 +36,9 @@ class Distilling(Mae):
 @torch.no_grad()
 def mix_weights(mixed: nn.Module, current: nn.Module, previous: nn.Module, weight: float) -> None:
     """mixed = weight * current + (1 - weight) * previous, in place and in a few kernels."""
-    target = list(mixed.parameters())
-    torch._foreach_copy_(target, list(previous.parameters()))  # type: ignore[arg-type]
-    torch._foreach_lerp_(target, list(current.parameters()), weight)  # type: ignore[arg-type]
+    target: list[Tensor] = list(mixed.parameters())
+    for_each("copy_", target, list(previous.parameters()))
+    for_each("lerp_", target, list(current.parameters()), weight=weight)
 
 
 def mutual_information_loss(student: Tensor, teacher: Tensor, tau: float) -> Tensor:

@@ -14,7 +14,7 @@ class ErConfig(MemoryConfig):
     """Images from the memory for each new image."""
 
 
-class Er(Remembering):
+class Er(Remembering, shares_first_task=True):
     Config = ErConfig
     config: ErConfig
 

@@ -8,7 +8,7 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from clbench import Batch, Context
+from clbench import Batch, Context, for_each
 from clbench_plugins.mae.base import Mae
 from clbench_plugins.mae.config import MaeConfig
 
@@ -18,7 +18,7 @@ class EwcConfig(MaeConfig):
     """The penalty is strength / 2 times the Fisher-weighted squared distance to the earlier weights."""
 
 
-class Ewc(Mae):
+class Ewc(Mae, shares_first_task=True):
     Config = EwcConfig
     config: EwcConfig
     transient = ("weights",)
@@ -35,15 +35,14 @@ class Ewc(Mae):
         self.reseed(batch)
         with self.autocast():
             loss, _ = self.reconstruct(self.augment(batch.x))
-        gradients = torch.autograd.grad(loss, self.weights)
+        squares = [gradient * gradient for gradient in torch.autograd.grad(loss, self.weights)]
         with torch.no_grad():
-            squares = torch._foreach_mul(gradients, gradients)
             share = len(batch.x) / batch.task.steps_per_epoch
-            torch._foreach_add_(self.fisher, squares, alpha=share)
-            torch._foreach_addcmul_(self.pull, squares, self.weights, share)
+            for_each("add_", self.fisher, squares, alpha=share)
+            for_each("addcmul_", self.pull, squares, self.weights, value=share)
 
     @torch.no_grad()
     def adjust_gradients(self) -> None:
         gradients = [weight.grad for weight in self.weights if weight.grad is not None]
-        torch._foreach_addcmul_(gradients, self.fisher, self.weights, self.config.strength)
-        torch._foreach_add_(gradients, self.pull, alpha=-self.config.strength)
+        for_each("addcmul_", gradients, self.fisher, self.weights, value=self.config.strength)
+        for_each("add_", gradients, self.pull, alpha=-self.config.strength)

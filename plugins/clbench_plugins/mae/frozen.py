@@ -7,7 +7,7 @@ from torch import Tensor
 
 from clbench import Context, FeatureConfig
 from clbench_plugins.floors import Floor
-from clbench_plugins.mae.config import TINY_ENCODER, EncoderConfig
+from clbench_plugins.mae.config import SMALLEST, TINY_ENCODER, EncoderConfig
 from clbench_plugins.mae.network import build_encoder
 from clbench_plugins.parts.augmentation import Views
 
@@ -29,6 +29,7 @@ class Frozen(Floor):
     Config = FrozenConfig
     config: FrozenConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"tiny": TINY_ENCODER}
+    check_settings: ClassVar[Mapping[str, Any]] = SMALLEST
 
     def __init__(self, config: FrozenConfig, context: Context) -> None:
         super().__init__(config, context)

@@ -16,7 +16,7 @@ class LumpConfig(MemoryConfig):
     """Draw that weight for each image instead of once for the batch."""
 
 
-class Lump(Remembering):
+class Lump(Remembering, shares_first_task=True):
     Config: ClassVar[type[LumpConfig]] = LumpConfig
     config: LumpConfig
 

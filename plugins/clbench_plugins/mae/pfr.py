@@ -6,7 +6,7 @@ from torch import Tensor
 from clbench_plugins.mae.distillation import Distilling, DistillingConfig
 
 
-class Pfr(Distilling):
+class Pfr(Distilling, shares_first_task=True):
     Config = DistillingConfig
     config: DistillingConfig
 

@@ -10,7 +10,8 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
-from clbench_plugins.analytic.numerics.triangle import Panels, backward, cholesky, forward, product
+from clbench import product
+from clbench_plugins.analytic.numerics.triangle import Panels, backward, cholesky, forward
 
 RIDGES = (300, 100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 """As multiples of the covariance's mean eigenvalue."""

@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from clbench import product
 from clbench_plugins.analytic.numerics.ridge import BLOCK, Ridge, project
-from clbench_plugins.analytic.numerics.triangle import PANEL, product
+from clbench_plugins.analytic.numerics.triangle import PANEL
 
 TRUNCATION = 1e-5
 """The series stops when what is left of an entry is below this share of s_i s_j."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from clbench import Stateful, UserError
-from clbench_plugins.analytic.numerics.triangle import PANEL, Panels, product, solve_symmetric, spans
+from clbench import Stateful, UserError, product
+from clbench_plugins.analytic.numerics.triangle import PANEL, Panels, solve_symmetric, spans
 
 BLOCK = 2048
 """Rows per update at which matrix products reach their full speed."""

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.linalg import solve_triangular
 
+from clbench import product
+
 PANEL = 384
 REFINE_FROM = 200
 """Rows for each right-hand side from which a float32 factor and refinement beat a float64 factor."""
@@ -13,13 +15,6 @@ REFINED = 1e-7
 """The relative size of the correction at which refinement ends."""
 
 Panels = list[Tensor]
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b.T. On AMD processors oneDNN does this twice as fast as the MKL behind `@`."""
-    if a.dtype == torch.float32 and a.is_cpu and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        return torch.ops.mkldnn._linear_pointwise(a.contiguous(), b.contiguous(), None, "none", [], "")  # type: ignore[no-any-return]
-    return a @ b.T
 
 
 def spans(panels: Panels) -> Iterator[tuple[int, int, Tensor]]:

@@ -1,0 +1,89 @@
+"""Tells installed libraries from a plugin's own code, wherever either lies, and finds their versions."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+
+@cache
+def built_in_packages() -> frozenset[str]:
+    """The plugins that come with clbench."""
+    return frozenset(p.module for p in metadata.distribution("clbench").entry_points.select(group="clbench"))
+
+
+def is_library(top: str, file: Path, plugin_file: Path) -> bool:
+    """Whether the top-level module `top`, in `file`, was installed and is not part of the plugin's
+    project."""
+    if top in sys.stdlib_module_names or {"site-packages", "dist-packages"} & set(file.parts):
+        return True
+    projects = list(_projects(top, file))
+    return bool(projects) and not any(p and plugin_file.resolve().is_relative_to(p) for p in projects)
+
+
+def versions(tops: Iterable[str], package: str) -> dict[str, str]:
+    """The versions of the imported libraries `tops`, of the plugin's `package`, and of what that requires."""
+    found = {}
+    for top in sorted({*tops, package} - sys.stdlib_module_names):
+        for distribution in _providers(top):
+            found[canonicalize_name(distribution.name)] = distribution.version
+            for wanted in map(Requirement, distribution.requires or []) if top == package else ():
+                with suppress(metadata.PackageNotFoundError):
+                    if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
+                        found[canonicalize_name(wanted.name)] = metadata.version(wanted.name)
+    return dict(sorted(found.items()))
+
+
+def _providers(top: str) -> list[metadata.Distribution]:
+    """Most distributions are named after their module, which spares the search through all of them."""
+    with suppress(metadata.PackageNotFoundError, ValueError):
+        return [metadata.distribution(top)]
+    return [
+        found
+        for name in _by_module(tuple(sys.path)).get(top, [])
+        for found in metadata.distributions(name=name)
+    ]
+
+
+@lru_cache(1)
+def _by_module(search_path: tuple[str, ...]) -> dict[str, list[str]]:
+    return dict(metadata.packages_distributions())
+
+
+def _projects(top: str, file: Path) -> Iterator[Path | None]:
+    """For each distribution that installed this file: its project's folder if it is editable, else None."""
+    file = file.resolve()
+    root = file.parents[file.name == "__init__.py"]
+    for distribution in metadata.distributions(path=[str(root)]):  # pip install --target, or setup.py develop
+        if any(line.startswith((f"{top}/", f"{top}.")) for line in _lines(distribution, "RECORD")):
+            yield None
+        elif top in _lines(distribution, "top_level.txt"):
+            yield root.parent if root.name == "src" else root
+    for distribution in metadata.distributions():
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if origin.get("dir_info", {}).get("editable"):
+            project = Path(url2pathname(urlsplit(origin["url"]).path)).resolve()
+            if file.is_relative_to(project) and _offers(distribution, top, root):
+                yield project
+
+
+def _offers(distribution: metadata.Distribution, top: str, root: Path) -> bool:
+    """Other files may lie in an editable project's folder, such as a researcher's experiments."""
+    links = (file.read_text().splitlines() for file in distribution.files or [] if file.suffix == ".pth")
+    return (
+        canonicalize_name(distribution.name) == canonicalize_name(top)
+        or top in _lines(distribution, "top_level.txt")
+        or any(str(root) in lines for lines in links)
+    )
+
+
+def _lines(distribution: metadata.Distribution, name: str) -> list[str]:
+    return (distribution.read_text(name) or "").splitlines()

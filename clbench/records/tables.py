@@ -1,0 +1,84 @@
+"""The tables `runs` and `metrics`: their columns, and how records fill them."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+
+from clbench.records.schema import Record
+
+RUNS: dict[str, tuple[str, Callable[[Record], object]]] = {
+    "run_id": ("VARCHAR", lambda r: r.run_id),
+    "scenario": ("VARCHAR", lambda r: r.scenario.name),
+    "strategy": ("VARCHAR", lambda r: r.strategy.name),
+    "seed": ("BIGINT", lambda r: r.seed),
+    "label": ("VARCHAR", lambda r: r.label),
+    "board_id": ("VARCHAR", lambda r: r.board_id),
+    "row_id": ("VARCHAR", lambda r: r.row_id),
+    "finished": ("TIMESTAMP", lambda r: r.finished.astimezone(UTC).replace(tzinfo=None)),
+    "tasks": ("INTEGER", lambda r: len(r.scenario.tasks)),
+    "wall_seconds": ("DOUBLE", lambda r: r.seconds.total),
+    "data_seconds": ("DOUBLE", lambda r: r.seconds.data),
+    "features_seconds": ("DOUBLE", lambda r: r.seconds.features),
+    "train_seconds": ("DOUBLE", lambda r: r.seconds.train),
+    "eval_seconds": ("DOUBLE", lambda r: r.seconds.eval),
+    "peak_memory_bytes": ("BIGINT", lambda r: r.resources.peak_memory_bytes),
+    "peak_device_bytes": ("BIGINT", lambda r: r.resources.peak_device_bytes),
+    "parameters": ("BIGINT", lambda r: r.resources.parameters),
+    "state_bytes": ("BIGINT", lambda r: r.resources.state_bytes),
+    "role": ("VARCHAR", lambda r: r.strategy.role),
+    "exemplars": ("BIGINT", lambda r: r.strategy.exemplars),
+    "extra_passes": ("INTEGER", lambda r: r.strategy.extra_passes),
+    "scenario_version": ("VARCHAR", lambda r: r.scenario.version),
+    "scenario_config": ("JSON", lambda r: json.dumps(r.scenario.config)),
+    "data_fingerprint": ("VARCHAR", lambda r: r.scenario.fingerprint),
+    "strategy_version": ("VARCHAR", lambda r: r.strategy.row_version),
+    "config": ("JSON", lambda r: json.dumps(r.strategy.config)),
+    "precision": ("VARCHAR", lambda r: r.strategy.precision),
+    "backbone": ("VARCHAR", lambda r: r.backbone and r.backbone.name),
+    "weights_fingerprint": ("VARCHAR", lambda r: r.backbone and r.backbone.weights),
+    "features_precision": ("VARCHAR", lambda r: r.backbone and r.backbone.precision),
+    "features_cached": ("BOOLEAN", lambda r: r.backbone and r.backbone.cached),
+    "device": ("VARCHAR", lambda r: r.environment.device),
+    "hardware": ("VARCHAR", lambda r: r.environment.hardware),
+    "threads": ("INTEGER", lambda r: r.environment.threads),
+    "versions": ("JSON", lambda r: json.dumps(r.environment.versions)),
+    "predictions": ("VARCHAR", lambda r: r.predictions),
+    "format": ("INTEGER", lambda r: r.format),
+    "code": ("VARCHAR", lambda r: r.strategy.code),
+    "neutral": ("JSON", lambda r: json.dumps(r.strategy.neutral)),
+    "scenario_neutral": ("JSON", lambda r: json.dumps(r.scenario.neutral)),
+}
+METRICS = {
+    "task": "INTEGER",
+    "name": "VARCHAR",
+    "label": "VARCHAR",
+    "value": "DOUBLE",
+    "support": "BIGINT",
+    "fraction": "BOOLEAN",
+    "higher_is_better": "BOOLEAN",
+}
+
+
+COLUMNS = {
+    "runs": {name: kind for name, (kind, _) in RUNS.items()},
+    "metrics": {"run_id": "VARCHAR", **METRICS},
+}
+"""The SQL type of each column, by table."""
+
+
+def definition(table: str) -> str:
+    """The columns as CREATE TABLE takes them."""
+    return ", ".join(f'"{name}" {kind}' for name, kind in COLUMNS[table].items())
+
+
+def rows(records: Sequence[Record]) -> dict[str, pa.Table]:
+    """What these records add to each table."""
+    metrics = [metric for record in records for metric in record.metrics]
+    scores: dict[str, list[Any]] = {"run_id": [r.run_id for r in records for _ in r.metrics]}
+    scores |= {name: list(map(attrgetter(name), metrics)) for name in METRICS}
+    runs = {name: list(map(value, records)) for name, (_, value) in RUNS.items()}
+    return {"runs": pa.table(runs), "metrics": pa.table(scores)}

@@ -1,0 +1,29 @@
+"""A built-in strategy goes by its declared version, so its behaviour must not change under that version."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from clbench_plugins.analytic.acil import Acil
+from support import pins
+
+
+@pytest.mark.parametrize("name", pins.SPECS)
+def test_a_strategy_behaves_as_its_version_did(name):
+    for case in pins.load(name):
+        job, answers = pins.measure(name, case["settings"])
+        assert pins.agree(answers, case["answers"]), f"The behaviour of {name} changed. Raise its version."
+        assert job.run_id(0) == case["run_id"], "The run id changed. Mark a new setting as Neutral."
+
+
+def test_the_pins_tell_all_strategies_and_cases_apart():
+    found = [(name, case["answers"]) for name in pins.SPECS for case in pins.load(name)]
+    alike = [(a, b) for (a, x), (b, y) in combinations(found, 2) if pins.agree(np.array(x, float), y)]
+    assert alike == []
+
+
+def test_a_ridge_that_is_one_per_cent_stronger_is_noticed(monkeypatch):
+    monkeypatch.setattr(Acil, "solve", lambda self: self.ridge.solve(1.01 * self.config.gamma))
+    (case,) = pins.load("acil")
+    assert not pins.agree(pins.measure("acil", case["settings"])[1], case["answers"])
