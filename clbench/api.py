@@ -129,5 +129,5 @@ def _frame(tables: Connection, records: Sequence[Record]) -> pd.DataFrame:
     ordered = [by_id[run_id] for run_id in runs["run_id"]]
     scores = pd.DataFrame([record.final for record in ordered])
     configs = pd.DataFrame([record.strategy.config for record in ordered]).add_prefix("config.")
-    joined = runs[FIRST_COLUMNS].join(scores, rsuffix="_metric").join(configs)
-    return joined.join(runs.drop(columns=FIRST_COLUMNS), lsuffix="_metric")
+    scores.columns = pd.Index([f"{name}_metric" if name in runs else name for name in scores.columns])
+    return pd.concat([runs[FIRST_COLUMNS], scores, configs, runs.drop(columns=FIRST_COLUMNS)], axis=1)

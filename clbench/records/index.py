@@ -20,7 +20,7 @@ from clbench.records.database import Connection
 from clbench.records.schema import FORMAT, Record
 from clbench.records.store import Results
 
-METRICS_AT_ONCE = 100_000
+RECORDS_AT_ONCE = 200
 SCHEMA = f"""
 CREATE TABLE runs ({tables.definition("runs")});
 CREATE TABLE metrics ({tables.definition("metrics")});
@@ -134,20 +134,21 @@ def _mirror(index: Connection, results: Results) -> list[str]:
 
 
 def _take_in(index: Connection, results: Results, marks: dict[str, str]) -> None:
-    records: list[Record] = []
-    files, waiting = [], 0
-    with bar("Indexing the results", len(marks), "record") as progress:
-        for run_id, found in marks.items():
-            if record := results.get(run_id):
-                records.append(record)
-                waiting += len(record.metrics)
-            fault = None if record else results.ignored.get(results.path(run_id))
-            brief = record and record.brief().model_dump_json()
-            files.append({"run_id": run_id, "mark": found, "fault": fault, "brief": brief})
-            if records and (waiting > METRICS_AT_ONCE or len(files) == len(marks)):
-                for table, rows in tables.rows(records).items():
-                    index.from_arrow(rows).insert_into(table)
-                records, waiting = [], 0
-            progress.update()
-    if files:
-        index.from_arrow(pa.Table.from_pylist(files)).insert_into("own.files")
+    """No whole record is kept, since the garbage collector would walk all its metrics again and again."""
+    ids = list(marks)
+    with bar("Indexing the results", len(ids), "record") as progress:
+        for start in range(0, len(ids), RECORDS_AT_ONCE):
+            files, runs, metrics = [], [], []
+            for run_id in ids[start : start + RECORDS_AT_ONCE]:
+                file = {"run_id": run_id, "mark": marks[run_id], "fault": None, "brief": None}
+                if record := results.get(run_id):
+                    runs.append(brief := record.brief())
+                    metrics.append(tables.metric_rows(record))
+                    files.append(file | {"brief": brief.model_dump_json()})
+                else:
+                    files.append(file | {"fault": results.ignored.get(results.path(run_id))})
+                progress.update()
+            index.from_arrow(pa.Table.from_pylist(files)).insert_into("own.files")
+            if runs:
+                index.from_arrow(tables.run_rows(runs)).insert_into("runs")
+                index.from_arrow(pa.concat_tables(metrics, promote_options="default")).insert_into("metrics")

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Sequence
 from datetime import UTC
 from operator import attrgetter
-from typing import Any
 
 import pyarrow as pa
 
@@ -75,10 +74,10 @@ def definition(table: str) -> str:
     return ", ".join(f'"{name}" {kind}' for name, kind in COLUMNS[table].items())
 
 
-def rows(records: Sequence[Record]) -> dict[str, pa.Table]:
-    """What these records add to each table."""
-    metrics = [metric for record in records for metric in record.metrics]
-    scores: dict[str, list[Any]] = {"run_id": [r.run_id for r in records for _ in r.metrics]}
-    scores |= {name: list(map(attrgetter(name), metrics)) for name in METRICS}
-    runs = {name: list(map(value, records)) for name, (_, value) in RUNS.items()}
-    return {"runs": pa.table(runs), "metrics": pa.table(scores)}
+def run_rows(records: Sequence[Record]) -> pa.Table:
+    return pa.table({name: list(map(value, records)) for name, (_, value) in RUNS.items()})
+
+
+def metric_rows(record: Record) -> pa.Table:
+    columns = {name: list(map(attrgetter(name), record.metrics)) for name in METRICS}
+    return pa.table({"run_id": pa.repeat(record.run_id, len(record.metrics)), **columns})
