@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from clbench.backbones.catalog import Backbone
+from clbench.backbones.backbone import Backbone
 from clbench.base.errors import UserError
 from clbench.base.files import cache_dir, cached, fingerprint, reading_cache
 from clbench.base.progress import bar, duration, note
@@ -49,6 +49,7 @@ class Extractor:
         self.backbone, self.images, self.device = backbone, images, device
         self.may_round = may_round and has_bfloat16(device)
         self.batch_size = 4 if device.type == "cpu" else 256
+        self.preprocess = backbone.preprocess(torch.channels_last).to(device)
         self.extracted = 0
         self.compiler = Compiler() if device.type == "cuda" and len(images) >= COMPILE_FROM else None
 
@@ -96,7 +97,7 @@ class Extractor:
     def _embed(self, images: Tensor, precision: str) -> Tensor:
         network = self.network
         choose_attention(network, self.device, precision)
-        x = self.backbone.preprocessing(images.to(self.device).permute(0, 3, 1, 2))
+        x = self.preprocess(images.to(self.device).permute(0, 3, 1, 2))
         rounding = torch.autocast(self.device.type, torch.bfloat16, enabled=precision == "bfloat16")
         with torch.no_grad(), rounding:
             features: Tensor = (

@@ -1,106 +1,43 @@
 """From a backbone's name to its weights, its preprocessing and its network."""
 
 import difflib
+import json
 import re
+import sys
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import timm
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from timm.models import get_pretrained_cfg, load_state_dict
-from torch import Tensor, nn
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from timm.models import PretrainedCfg, get_deprecated_models, get_pretrained_cfg
+from torch import nn
 
+from clbench.backbones import weights
+from clbench.backbones.backbone import Backbone, Preprocessing
 from clbench.base.errors import UserError
-from clbench.base.progress import some
+from clbench.base.files import fingerprint
 from clbench.data.blobs import Blob, digests
-from clbench.records.schema import BackboneInfo
+from clbench.data.frames import Frame
 
-SYNTAX = re.compile(r"(?P<torchvision>torchvision:)?(?P<model>[\w.-]+)(@(?P<size>[1-9]\d*))?(=(?P<file>.+))?")
-WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin")
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """The evaluation transform that the weights were published with, for whole batches on the device."""
-
-    resize: int
-    crop: int
-    interpolation: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-
-    def __call__(self, images: Tensor) -> Tensor:
-        height, width = images.shape[-2:]
-        size = [self.resize * side // min(height, width) for side in (height, width)]
-        x: Tensor = images if images.is_cpu else images.float()  # only the CPU can resize bytes
-        x = nn.functional.interpolate(x, size, mode=self.interpolation, antialias=True)
-        top, left = (round((side - self.crop) / 2) for side in size)
-        x = x[..., top : top + self.crop, left : left + self.crop].float().clamp(0, 255).round()
-        mean, std = (
-            (255 * torch.tensor([self.mean, self.std])).view(2, 3, 1, 1).to(x.device, non_blocking=True)
-        )
-        x = (x - mean) / std  # grey broadcasts to RGB
-        return x.contiguous(memory_format=torch.channels_last)
-
-    def at(self, size: int | None) -> "Preprocessing":
-        return replace(self, resize=self.resize * size // self.crop, crop=size) if size else self
+SYNTAX = re.compile(
+    r"((?P<source>torchvision|hf[-_]hub|local-dir):)?(?P<model>(?(source)[^=]+?|[\w.-]+))(@(?P<size>[1-9]\d{0,3}))?"
+    r"(=(?P<file>.+?)(#(?P<part>[\w.]+))?)?"
+)
+WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pth", ".pt", ".ckpt", ".npz")
+WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-class _Preprocess(nn.Module):
-    def __init__(self, preprocessing: Preprocessing) -> None:
-        super().__init__()
-        self.preprocessing = preprocessing
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.preprocessing(images).contiguous()
-
-
-@dataclass(frozen=True)
-class Backbone:
+class Request(NamedTuple):
     name: str
-    architecture: str
-    weights: str
-    """SHA-256 of the weights file."""
-    preprocessing: Preprocessing
-    construct: Callable[[], nn.Module]
-
-    @property
-    def identity(self) -> list[Any]:
-        return self.describe("").identity
-
-    def describe(self, precision: str, **facts: Any) -> BackboneInfo:
-        return BackboneInfo(
-            name=self.name,
-            architecture=self.architecture,
-            weights=self.weights,
-            preprocessing=asdict(self.preprocessing),
-            precision=precision,
-            **facts,
-        )
-
-    def trainable(self) -> tuple[nn.Module, int]:
-        """A network from uint8 images to features, and their number."""
-        network: Any = self.network(torch.device("cpu"))
-        network.to(memory_format=torch.contiguous_format)  # Avalanche's plugins take flat views of gradients
-        whole = nn.Sequential(_Preprocess(self.preprocessing), network)
-        width = whole(torch.zeros(1, 3, 8, 8, dtype=torch.uint8)).shape[1]
-        return whole.requires_grad_().train(), width
-
-    def network(self, device: torch.device) -> nn.Module:
-        try:
-            network = self.construct()
-        except UserError:
-            raise
-        except Exception as error:
-            raise UserError(
-                f"Cannot load the weights of {self.name}: {str(error)[:400]}\n"
-                f"They must be an intact state dict of {self.architecture}."
-            ) from error
-        return network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+    """As results show it: without the folders of local files."""
+    model: str
+    size: int | None
+    file: Path | None
+    part: str | None
 
 
 def find_backbone(name: str) -> Backbone:
@@ -108,67 +45,177 @@ def find_backbone(name: str) -> Backbone:
     parts = SYNTAX.fullmatch(name)
     if not parts or parts["model"].endswith(WEIGHTS_SUFFIXES):
         raise UserError(
-            f"Cannot understand the backbone {name!r}. Give a timm name, torchvision:NAME or none. "
-            "A weights file goes after its architecture: --set backbone=resnet50=weights.safetensors."
+            f"Cannot understand the backbone {name!r}. Give a timm name, hf-hub:REPOSITORY, "
+            f"local-dir:FOLDER, "
+            "torchvision:NAME or none. A weights file goes after its architecture: "
+            "--set backbone=resnet50=weights.safetensors."
         )
-    size = int(parts["size"]) if parts["size"] else None
+    source, model = (parts["source"] or "").replace("_", "-"), parts["model"]
+    if source == "hf-hub" and model.startswith("timm/") and model[5:] in timm.list_pretrained():
+        source, model = "", model[5:]
+    if not source:
+        model = get_deprecated_models().get(model, model)
     file = Path(parts["file"]).expanduser() if parts["file"] else None
-    name = f"{name.partition('=')[0]}={file.name}" if file else name
-    return (_from_torchvision if parts["torchvision"] else _from_timm)(name, parts["model"], size, file)
+    shown = Path(model).expanduser().resolve().name if source == "local-dir" else model
+    additions = zip("@=#", (parts["size"], file and file.name, parts["part"]), strict=True)
+    shown = (source and f"{source}:") + shown + "".join(f"{sign}{text}" for sign, text in additions if text)
+    request = Request(shown, model, int(parts["size"]) if parts["size"] else None, file, parts["part"])
+    finders = {
+        "": _from_timm,
+        "hf-hub": _from_hub,
+        "local-dir": _from_folder,
+        "torchvision": _from_torchvision,
+    }
+    return finders[source](request)
 
 
-def _from_timm(name: str, model: str, size: int | None, local: Path | None) -> Backbone:
-    published = timm.list_pretrained()
+def _from_timm(request: Request) -> Backbone:
+    model, published = request.model, timm.list_pretrained()
     known = model in published or ("." not in model and timm.is_model(model))
     config = get_pretrained_cfg(model) if known else None
-    if config is None or not (local or config.hf_hub_id):
+    if config is None or not (request.file or config.hf_hub_id or config.url):
         guesses = ", ".join(difflib.get_close_matches(model, published, cutoff=0.5))
         raise UserError(
             f"timm has no pretrained backbone {model!r}. "
             + (f"Did you mean {guesses}?" if guesses else "timm.list_pretrained() gives the names.")
         )
-    hub = str(config.hf_hub_id), config.hf_hub_filename or "model.safetensors"
-    file = local or _downloaded(name, lambda: try_to_load_from_cache(*hub) or hf_hub_download(*hub))
+    names = [config.hf_hub_filename] if config.hf_hub_filename else WEIGHTS_FILES
+    file = request.file or _downloaded(
+        request.name,
+        lambda: _hub_file(config.hf_hub_id, *names) if config.hf_hub_id else _torch_hub_file(str(config.url)),
+    )
+    return _timm_backbone(request, model, config.to_dict(), {}, file)
 
-    def construct() -> nn.Module:
-        source = {"file": str(file), "custom_load": False}
-        network = timm.create_model(model, pretrained=not local, num_classes=0, pretrained_cfg_overlay=source)
-        if local:
-            _load_all(network, local)
+
+def _from_hub(request: Request) -> Backbone:
+    config = _downloaded(request.name, lambda: _hub_file(request.model, "config.json"))
+    description = _description(config, request)
+    file = request.file or _downloaded(request.name, lambda: _hub_file(request.model, *WEIGHTS_FILES))
+    return _timm_backbone(request, *description, file)
+
+
+def _from_folder(request: Request) -> Backbone:
+    folder = Path(request.model).expanduser()
+    description = _description(folder / "config.json", request)
+    files = [folder / name for name in WEIGHTS_FILES if (folder / name).exists()][:1]
+    files = (
+        [request.file]
+        if request.file
+        else files or [f for f in folder.iterdir() if f.suffix in WEIGHTS_SUFFIXES]
+    )
+    if len(files) != 1:
+        raise UserError(f"{folder} holds {len(files)} files of weights. Name one: local-dir:{folder}=FILE.")
+    return _timm_backbone(request, *description, files[0])
+
+
+def _description(file: Path, request: Request) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The architecture, preprocessing and arguments in the config.json of a timm repository."""
+    try:
+        config = json.loads(file.read_bytes())
+        timm.model_entrypoint(config["architecture"])
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        raise UserError(
+            f"{request.name} is no timm model: its config.json is missing, or names no architecture "
+            f"that timm "
+            "knows. Name a timm architecture and its weights instead: --set backbone=NAME=FILE."
+        ) from error
+    given = {**PretrainedCfg().to_dict(), **config.get("pretrained_cfg", config)}
+    return (
+        config["architecture"],
+        given | {"architecture": config["architecture"]},
+        config.get("model_args", {}),
+    )
+
+
+def _timm_backbone(
+    request: Request, model: str, config: dict[str, Any], arguments: dict[str, Any], file: Path
+) -> Backbone:
+    size, published = request.size, not request.file and model == request.model
+
+    def resized(network: Any) -> Any:
         if size and hasattr(network, "set_input_size"):
-            network.set_input_size(img_size=(size, size))  # type: ignore[operator]
+            network.set_input_size(img_size=(size, size))
         return network
 
-    side = config.input_size[-1]
-    preprocessing = Preprocessing(
-        int(side / config.crop_pct), side, config.interpolation, tuple(config.mean), tuple(config.std)
+    def create(**options: Any) -> Any:
+        overlay = {"file": str(file), "custom_load": file.suffix == ".npz"}
+        return timm.create_model(
+            model, pretrained_cfg_overlay=overlay, **{**arguments, "num_classes": 0, **options}
+        )
+
+    def construct() -> nn.Module:
+        if published or file.suffix == ".npz":
+            return resized(create(pretrained=True))  # type: ignore[no-any-return]
+        network: nn.Module = create()
+        state = weights.part_for(network, weights.read(file), file, request.part)
+        if not weights.fits(network, state):
+            if size and weights.fits(trained_at_size := resized(create()), state):
+                weights.load(trained_at_size, state, file)
+                return trained_at_size  # type: ignore[no-any-return]
+            if convert := getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None):
+                state = convert(state, network)  # from the names and shapes of the authors' own code
+        weights.load(network, state, file)
+        return resized(network)  # type: ignore[no-any-return]
+
+    _, height, width = config["input_size"]
+    share, mode, mean = config["crop_pct"] or 0.875, config["crop_mode"] or "center", tuple(config["mean"])
+    fill = tuple(round(255 * value) if mode == "border" else 0 for value in mean)
+    frame = Frame(
+        (int(height / share), int(width / share)), (height, width), config["interpolation"], mode, fill
     )
-    return Backbone(name, str(config.architecture), _digest(file), preprocessing.at(size), construct)
+    architecture = config["architecture"] + (f"+{fingerprint(arguments)[:8]}" if arguments else "")
+    preprocessing = Preprocessing(frame, mean, tuple(config["std"])).at(size)
+    return Backbone(request.name, architecture, _digest(file, request.part), preprocessing, construct)
 
 
-def _from_torchvision(name: str, model: str, size: int | None, local: Path | None) -> Backbone:
-    model, _, tag = model.partition(".")
+def _from_torchvision(request: Request) -> Backbone:
+    model, _, tag = request.model.partition(".")
     models = torchvision.models.list_models(torchvision.models)
     if model not in models:
         raise UserError(f"torchvision has no model {model!r}. Choose from: {', '.join(models)}.")
     choices = torchvision.models.get_model_weights(model).__members__
-    if (weights := choices.get(tag.upper() or "DEFAULT")) is None:
+    if (chosen := choices.get(tag.upper() or "DEFAULT")) is None:
         raise UserError(f"torchvision has no weights {tag!r} for {model}. Choose from: {', '.join(choices)}.")
-    file = local or _downloaded(name, lambda: _torch_hub_file(weights.url))
-    t = weights.transforms()
-    preprocessing = Preprocessing(
-        t.resize_size[0], t.crop_size[0], t.interpolation.value, tuple(t.mean), tuple(t.std)
-    ).at(size)
+    file = request.file or _downloaded(request.name, lambda: _torch_hub_file(chosen.url))
+    t = chosen.transforms()
+    frame = Frame((t.resize_size[0],) * 2, (t.crop_size[0],) * 2, t.interpolation.value)
+    options: dict[str, Any] = {"image_size": t.crop_size[0]} if model.startswith("vit") else {}
+    mean, std = tuple(t.mean), tuple(t.std)
+    if model in ("googlenet", "inception_v3"):
+        # With their published weights, torchvision has these two convert their input to this normalisation.
+        options, mean, std = {"aux_logits": False, "init_weights": False}, (0.5,) * 3, (0.5,) * 3
 
     def construct() -> nn.Module:
-        options = {"image_size": t.crop_size[0]} if model.startswith("vit") else {}
         network: nn.Module = torchvision.models.get_model(model, **options)
-        last = [n for n, module in network.named_modules() if isinstance(module, nn.Linear)][-1]
-        network.set_submodule(last, nn.Identity())
-        _load_all(network, file)
+        layers = [
+            name for name, module in network.named_modules() if isinstance(module, nn.Linear | nn.Conv2d)
+        ]
+        network.set_submodule(layers[-1], nn.Identity())
+        # DenseNet's published files have norm.1 and conv.2 where the layers are called norm1 and conv2.
+        state = {
+            re.sub(r"(denselayer\d+\.\w+)\.([12])\.", r"\1\2.", k): v for k, v in weights.read(file).items()
+        }
+        weights.load(network, weights.part_for(network, state, file, request.part), file)
         return network
 
-    return Backbone(name, f"torchvision:{model}", _digest(file), preprocessing, construct)
+    preprocessing = Preprocessing(frame, mean, std).at(request.size)
+    return Backbone(
+        request.name, f"torchvision:{model}", _digest(file, request.part), preprocessing, construct
+    )
+
+
+def _hub_file(repository: str, *names: str) -> str:
+    """The first of these files that a Hugging Face repository has. What is in the cache needs no network."""
+    repository, _, revision = repository.partition("@")
+    for name in names:
+        if isinstance(found := try_to_load_from_cache(repository, name, revision=revision or None), str):
+            return found
+    try:
+        return hf_hub_download(repository, names[0], revision=revision or None)
+    except EntryNotFoundError as error:
+        if len(names) == 1 or isinstance(error, LocalEntryNotFoundError):
+            raise
+        return _hub_file(f"{repository}@{revision}", *names[1:])
 
 
 def _torch_hub_file(url: str) -> Path:
@@ -191,14 +238,6 @@ def _downloaded(name: str, download: Callable[[], Any]) -> Path:
         ) from error
 
 
-def _digest(file: Path) -> str:
-    return digests([Blob.file(file)])[0]
-
-
-def _load_all(network: nn.Module, file: Path) -> None:
-    """The file may have a classifier to spare, but no layer may stay random or go unused."""
-    outcome = network.load_state_dict(load_state_dict(str(file), weights_only=True), strict=False)
-    if outcome.missing_keys:
-        raise ValueError(f"{file} lacks {some(outcome.missing_keys)}.")
-    if len(outcome.unexpected_keys) > 4:  # weight and bias of a head, and of a distillation head
-        raise ValueError(f"{file} has layers that the architecture lacks: {some(outcome.unexpected_keys)}.")
+def _digest(file: Path, part: str | None) -> str:
+    (digest,) = digests([Blob.file(file)])
+    return fingerprint(digest, part) if part else digest

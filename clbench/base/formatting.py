@@ -19,6 +19,13 @@ def title(metric: str, label: str | None = None) -> str:
     return words if label is None else f"{words}, {label}"
 
 
+def task_titles(names: Iterable[str]) -> list[str]:
+    """Column headings. A name that is only a number would look like a value."""
+    return [
+        f"task {name or i}" if not name or NUMBER.fullmatch(name) else name for i, name in enumerate(names, 1)
+    ]
+
+
 def score(value: float, fraction: bool) -> str:
     """A share in per cent, or a loss as it is."""
     return f"{100 * value:.2f}" if fraction else f"{value:.4f}"

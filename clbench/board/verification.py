@@ -135,11 +135,6 @@ def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> 
         except UserError as error:
             obstacle = f"its scenario cannot be set up. {str(error).splitlines()[0]}"
             continue
-        if chosen.spec.version != info.version:
-            obstacle = (
-                f"it has version {info.version} of {info.plugin}, but {chosen.spec.version} is installed."
-            )
-            continue
         config = chosen.scenario.config
         if added := config.model_dump().keys() - {*info.settings, *neutral_keys(config)}:
             obstacle = f"{info.plugin} now has settings that the board lacks: {some(sorted(added))}."
@@ -147,11 +142,13 @@ def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> 
         for folder in (chosen.scenario.data, *data):
             with suppress(UserError):
                 scenario = type(chosen.scenario)(config, folder)
-                if (stream := scenario.stream()).fingerprint == info.fingerprint:
+                if (version := chosen.version(stream := scenario.stream())) != info.version:
+                    obstacle = f"it has version {info.version} of {info.plugin}, but {version} is installed."
+                elif stream.fingerprint != info.fingerprint:
+                    found, wanted = stream.fingerprint[:8], info.fingerprint[:8]
+                    obstacle = f"the data here is {found}, but the board's is {wanted}."
+                else:
                     return scenario, stream
-                obstacle = (
-                    f"the data here is {stream.fingerprint[:8]}, but the board's is {info.fingerprint[:8]}."
-                )
     raise NotAtHand(obstacle)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clbench.base.errors import UserError
-from clbench.base.formatting import print_csv, print_table
+from clbench.base.formatting import print_csv, print_table, task_titles
 from clbench.cli import options
 from clbench.compute.allocator import reuse_memory
 
@@ -69,10 +69,13 @@ def check(name: Name, data: options.Data = None, settings: options.ScenarioSetti
     stream = scenario.stream()
     reuse_memory()
     stream.inputs.load()
-    parts = {f"task {i}": rows for i, rows in enumerate(stream.tasks.values(), 1)} | dict(stream.held_out)
-    counts = [Counter(label for row in rows for label in stream.label_names(row)) for rows in parts.values()]
+    titles, parts = (
+        [*task_titles(stream.tasks), *stream.held_out],
+        [*stream.tasks.values(), *stream.held_out.values()],
+    )
+    counts = [Counter(label for row in rows for label in stream.label_names(row)) for rows in parts]
     by_class = [[label, *(count[label] if count else None for count in counts)] for label in stream.classes]
-    print_table(["", *parts], [*by_class, ["all", *map(len, parts.values())]])
+    print_table(["", *titles], [*by_class, ["all", *map(len, parts)]])
     print(
         f"\nTasks: {', '.join(stream.tasks)}", f"Fingerprint: {stream.fingerprint}", *stream.notes, sep="\n"
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clbench.base.errors import DataMissing
-from clbench.base.formatting import print_table, score, title
+from clbench.base.formatting import print_table, score, task_titles, title
 from clbench.cli import options
 from clbench.cli.data import offer_downloads
 from clbench.compute.allocator import reuse_memory
@@ -88,7 +88,7 @@ def _print_report(record: "Record") -> None:
     run = f"{record.strategy.name}{role} on {record.scenario.name}, seed {record.seed}"
     print(f"\n{run}: {unit} after each task\n")
     print_table(
-        [title(first), *(f"task {task}" for task in tasks), "samples"],
+        [title(first), *task_titles(record.scenario.tasks), "samples"],
         (
             [label if label and name == first else title(name, label)]
             + [values.get(task) for task in tasks]

@@ -47,6 +47,8 @@ class Stream:
     """The rows that evaluation uses, by split."""
     notes: Sequence[str] = ()
     """What a reader of the scores should know about this data."""
+    earlier_version: str | None = None
+    """For a built-in scenario: an earlier version that read this data the same way, whose boards it joins."""
 
     def label_names(self, row: int) -> list[str]:
         label = self.labels[row]

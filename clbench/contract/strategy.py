@@ -112,6 +112,12 @@ class Strategy(Stateful, ABC):
         self.config = config
         self.context = context
 
+    @classmethod
+    def earlier_version(cls, config: Any, epochs: int) -> str | None:
+        """For a built-in strategy: an earlier version that does the same in such a run, whose rows it
+        joins."""
+        return None
+
     def begin_task(self, task: Task) -> None:
         """Called before the task's first batch, and not again when a run resumes within the task."""
 

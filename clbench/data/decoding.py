@@ -1,6 +1,9 @@
-"""From an image file to 8-bit RGB, refusing files whose colours could be read in more than one way."""
+"""Chooses the decoder for an image file by its content.
 
-import logging
+Pillow reads photographs, but silently cuts or shifts values of more than 8 bits. Those files, and all TIFF
+and JPEG 2000 files, go to GDAL.
+"""
+
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,57 +13,80 @@ import numpy as np
 import simplejpeg
 import tifffile
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from clbench.base.errors import UserError
+from clbench.data import rasters
 from clbench.data.blobs import Blob
+from clbench.data.colours import Colours, Decoded, Raster, to_rgb
+from clbench.data.rasters import MOST_PIXELS
 
-MOST_PIXELS = 170_000_000
-"""Just under Pillow's own limit. A Potsdam tile has 36 million."""
-
-logging.getLogger("tifffile").setLevel(logging.ERROR)  # it warns of harmless tags in every GeoTIFF
-
-
-class Colours(NamedTuple):
-    """How to read a multi-band or high-precision image."""
-
-    bands: tuple[int, int, int] | None = None
-    """The red, green and blue band, from 0."""
-    white: float | None = None
-    """The value that becomes 255."""
+TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+LOSSLESS = ("NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "PACKBITS", "ZSTD")
 
 
-def image_size(blob: Blob) -> tuple[int, int]:
-    """Width and height after EXIF rotation, from the header alone."""
+class Header(NamedTuple):
+    width: int
+    """After the image was turned upright, as is the height."""
+    height: int
+    plain: bool
+    """Whether it has 8 bits and an ordinary encoding, so that all decoders agree on its values."""
+    alpha: bool
+
+
+def header(blob: Blob) -> Header:
     with _explained(blob), blob.open() as file:
-        if (raster := _raster(file)) is not None:
-            return raster.sizes["width"], raster.sizes["height"]
-        image = Image.open(file)
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned else image.size
+        if series := _tiff(file):
+            page, (height, width) = (
+                series.keyframe,
+                (series.shape[axis] for axis in rasters.image_axes(series)),
+            )
+            orientation = page.tags.valueof("Orientation", 1)
+            plain = (len(series), page.bitspersample, series.dtype.name, orientation) == (1, 8, "uint8", 1)
+            plain &= page.photometric in (1, 2) and tifffile.COMPRESSION(page.compression).name in LOSSLESS
+            found = Header(width, height, plain, page.samplesperpixel in (2, 4))
+        elif (driver := _deep(file)) == "JP2OpenJPEG":
+            with rasters.opened(file, driver) as source:
+                return Header(source.width, source.height, False, False)
+        else:
+            image = Image.open(file)
+            found = Header(
+                *image.size, not driver and not image.mode.startswith(("I", "F")), image.has_transparency_data
+            )
+            orientation = _orientation(image)
+        return (
+            found._replace(width=found.height, height=found.width) if orientation in (5, 6, 7, 8) else found
+        )
 
 
-def decode(blob: Blob, colours: Colours, rotate: bool) -> NDArray[np.uint8]:
-    """(height, width, 3)."""
+def decode(blob: Blob, colours: Colours, rotate: bool) -> Decoded:
     with _explained(blob), blob.open() as file:
-        if (raster := _raster(file)) is not None:
-            height, width = (raster.axes.index(axis) for axis in "YX")
-            values = np.moveaxis(raster.asarray(maxworkers=1), (height, width), (0, 1))
-            return _rgb(blob, values.reshape(*values.shape[:2], -1), colours)
-        image: Image.Image = Image.open(file)
-        upright = not rotate or image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-        pixels = _jpeg(file) if image.format == "JPEG" else None
-        if pixels is not None and upright and image.mode != "CMYK" and colours == Colours():
-            return pixels
-        image.load()
-        if rotate:
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
-            return _rgb(blob, np.asarray(image)[..., None], colours)
-        if colours == Colours():
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
-        values = np.asarray(image.convert("RGBA" if image.mode == "RGBA" else "RGB"))
-        return _rgb(blob, values, Colours(colours.bands or (0, 1, 2), colours.white))
+        if series := _tiff(file):
+            orientation = series.keyframe.tags.valueof("Orientation", 1)
+            raster = rasters.read_stack(series) if len(series) > 1 else rasters.read_with_gdal(file, "GTiff")
+        elif driver := _deep(file):
+            orientation = _orientation(Image.open(file)) if driver == "PNG" else 1
+            raster = rasters.read_with_gdal(file, driver)
+        else:
+            image = Image.open(file)
+            orientation, raster = _orientation(image), _photograph(image, file)
+        values = rasters.upright(raster.values, orientation if rotate else 1)
+        return to_rgb(blob.name, raster._replace(values=values), colours)
+
+
+def _orientation(image: Image.Image) -> Any:
+    return image.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def _photograph(image: Image.Image, file: IO[bytes]) -> Raster:
+    pixels = _jpeg(file) if image.format in ("JPEG", "MPO") else None
+    if pixels is not None and image.mode != "CMYK":
+        return Raster(pixels)
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255
+        return Raster(np.array(image)[..., None])
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    return Raster(np.array(image if image.mode == mode else image.convert(mode)), alpha=mode == "RGBA")
 
 
 def _jpeg(file: IO[bytes]) -> NDArray[np.uint8] | None:
@@ -74,54 +100,31 @@ def _jpeg(file: IO[bytes]) -> NDArray[np.uint8] | None:
         return None
 
 
-def _raster(file: IO[bytes]) -> tifffile.TiffPageSeries | None:
-    """A TIFF of plain bands. Pillow opens few of them, and takes a fourth band for transparency."""
-    try:
-        series = tifffile.TiffFile(file).series[0]
-    except tifffile.TiffFileError:
+def _start(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(128)
+    file.seek(0)
+    return start
+
+
+def _tiff(file: IO[bytes]) -> tifffile.TiffPageSeries | None:
+    if not _start(file).startswith(TIFF):
         return None
+    series = tifffile.TiffFile(file).series[0]
     if series.sizes["width"] * series.sizes["height"] > MOST_PIXELS:
         raise Image.DecompressionBombError
-    page, plain = series.keyframe, (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.MINISBLACK)
-    upright = page.tags.valueof("Orientation", 1) == 1
-    return series if page.photometric in plain and page.bitspersample >= 8 and upright else None
+    return series
 
 
-def _rgb(blob: Blob, values: NDArray[Any], colours: Colours) -> NDArray[np.uint8]:
-    count = values.shape[2]
-    if colours.bands is None:
-        alpha = values[..., -1]
-        masked = count in (2, 4) and ((alpha == 0) | (alpha == alpha.max())).all()
-        if count - masked not in (1, 3):
-            raise UserError(
-                f"The image {blob.name} has {count} bands, and nothing tells which are red, green and blue. "
-                "Name them in the scenario file, counting from 0: for example bands = [0, 1, 2]."
-            )
-    bands = colours.bands or ((0, 1, 2) if count >= 3 else (0, 0, 0))
-    if max(bands) >= count:
-        raise UserError(
-            f"The image {blob.name} has {count} bands, so no band {max(bands)}. Count them from 0."
-        )
-    values = values[..., list(bands)]
-    if (white := colours.white or _white(blob, values)) != 255 or values.dtype != np.uint8:
-        values = np.nan_to_num(values * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8)
-    return values
-
-
-def _white(blob: Blob, values: NDArray[Any]) -> float:
-    """Only where the file leaves no doubt: sensors put 11 or 12 bits into 16, and floats have any range."""
-    if values.dtype == np.uint8:
-        return 255
-    low, high = values.min(), values.max()
-    if values.dtype.kind == "u" and values.itemsize == 2:
-        if high >= 2**14 or high == 0:
-            return 65535
-    elif low >= 0 and high <= 255 and high != 1 and (values == values.round()).all():
-        return 255
-    raise UserError(
-        f"The image {blob.name} holds {values.dtype.name} values from {low:g} to {high:g}, and nothing tells "
-        "which value is white. Name it in the scenario file: for example white = 2047."
-    )
+def _deep(file: IO[bytes]) -> str | None:
+    """GDAL's driver for a file that may have more than 8 bits."""
+    start = _start(file)
+    if start.startswith(JPEG_2000):
+        return "JP2OpenJPEG"
+    if start.startswith(b"\x89PNG") and start[24:25] == b"\x10":
+        return "PNG"
+    portable = re.match(rb"P[56]\s+\d+\s+\d+\s+(\d+)", re.sub(rb"#.*\n", b"", start))
+    return "PNM" if portable and int(portable[1]) > 255 else None
 
 
 @contextmanager
@@ -130,12 +133,20 @@ def _explained(blob: Blob) -> Iterator[None]:
         yield
     except UserError:
         raise
+    except rasters.AmbiguousBands as error:
+        raise UserError(
+            f"The image {blob.name} is an array of {error} values, and nothing tells which axis holds "
+            f"its bands. "
+            "Save it again with tifffile's planarconfig: 'contig' for bands last, or 'separate' for "
+            "bands first."
+        ) from error
     except Image.DecompressionBombError as error:
         raise UserError(
             f"The image {blob.name} has more than {MOST_PIXELS // 10**6} megapixels. Cut it into parts."
         ) from error
     except Exception as error:  # each codec has errors of its own
-        cause = "it is corrupt or no image" if isinstance(error, UnidentifiedImageError) else error
+        unknown = isinstance(error, UnidentifiedImageError)
+        cause = "it is corrupt or no image" if unknown else error.__cause__ or error
         raise UserError(
             f"Cannot use the image {blob.name}: {cause}. Replace it with an intact copy."
         ) from error

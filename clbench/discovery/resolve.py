@@ -25,13 +25,16 @@ class ChosenScenario:
     """Whether a part of the training data stands in for the scored split."""
     code: Code = field(default_factory=lambda: Code({}))
 
+    def version(self, stream: Stream) -> str:
+        return (not self.code.own and stream.earlier_version) or self.spec.version
+
     @cached_property
     def info(self) -> ScenarioInfo:
         stream, config = self.listed[0], self.scenario.config
         return ScenarioInfo(
             name=self.name,
             plugin=self.spec.name,
-            version=self.spec.version,
+            version=self.version(stream),
             kind=self.spec.kind,
             config=config.model_dump(mode="json"),
             neutral=neutral_keys(config),

@@ -1,7 +1,7 @@
 """A scenario, a strategy and their settings: everything that the seeds of one command share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from clbench.discovery.resolve import ChosenScenario
 from clbench.records.schema import BackboneInfo, run_ids
 
 if TYPE_CHECKING:
-    from clbench.backbones.catalog import Backbone
+    from clbench.backbones.backbone import Backbone
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ class Job:
         self.device = choose_device(device)
 
         self.stream, self._listing_seconds = chosen.listed
+        self.inputs = self.stream.inputs
         self.backbone: Backbone | None = None
         if isinstance(self.config, FeatureConfig):
             if not self.stream.inputs.are_images:
@@ -80,6 +81,8 @@ class Job:
                 from clbench.backbones.catalog import find_backbone  # timm takes seconds to import
 
                 self.backbone = find_backbone(self.config.backbone)
+                if framed := self.inputs.framed(self.backbone.preprocessing.frame):
+                    self.inputs, self.backbone = framed, replace(self.backbone, framed=True)
 
     @property
     def input_identity(self) -> list[object]:
@@ -100,6 +103,10 @@ class Job:
                 f"{self.spec.name} is defined in a notebook or the main script, where clbench cannot tell "
                 f"when it changes. Move it to a file, and give the strategy as 'method.py:{self.spec.name}'."
             )
+        if not self.code.own and (
+            earlier := self.strategy.earlier_version(self.config, self.scenario.config.epochs)
+        ):
+            return earlier
         return registry.recorded_version(self.spec, self.strategy, self.code)
 
     def run_ids(self, seed: int) -> list[str]:
@@ -121,7 +128,7 @@ class Job:
 
     @cached_property
     def prepared(self) -> Prepared:
-        inputs = self.stream.inputs
+        inputs = self.inputs
         x = torch.from_numpy(inputs.load())
         seconds = self._listing_seconds + inputs.preparation_seconds()
         if not (inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen):

@@ -11,6 +11,7 @@ from clbench.base.errors import UserError
 from clbench.base.progress import some
 from clbench.contract.scenario import HELD_OUT_ONE_IN, Ask, Scenario, Stream
 from clbench.data.inputs import Inputs
+from clbench.protocols.leaks import copied_rows
 from clbench.records.schema import Metric, Predictions
 
 
@@ -28,10 +29,14 @@ def natural(name: str) -> tuple[list[str | int], str]:
 
 
 def labelled_stream(
-    inputs: Inputs, samples: Sequence[Sample], classes: Sequence[str] = (), notes: Sequence[str] = ()
+    inputs: Inputs,
+    samples: Sequence[Sample],
+    classes: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    order: Sequence[str] = (),
 ) -> Stream:
-    """Tasks run in the order of their first training sample, and samples in the order given."""
-    tasks: dict[str, list[int]] = {}
+    """Tasks run in `order`, else in the order of their first training sample. Samples keep their order."""
+    tasks: dict[str, list[int]] = {name: [] for name in order}
     held_out: dict[str, list[int]] = {}
     for row, sample in enumerate(samples):
         group, name = (tasks, sample.task) if sample.split == "train" else (held_out, sample.split)
@@ -48,7 +53,7 @@ def labelled_stream(
     notes = list(notes)
     if unscored := [name for name in classes if name not in scored]:
         notes.append(f"No evaluation samples, so left out of the class means: {some(unscored)}.")
-    if untrained := [name for name in classes if name in scored - trained]:
+    if untrained := [name for name in classes if name in scored and name not in trained]:
         notes.append(f"No training samples, but counted in the class means: {some(untrained)}.")
 
     number = {name: index for index, name in enumerate(classes)}
@@ -67,23 +72,30 @@ class Classification(Scenario):
     """Scores all of the one held-out split after every task."""
 
     def for_selection(self, stream: Stream) -> Stream:
-        """The first fifth of each class in each task.
+        """The first fifth of each class in each task. Copies of those samples are not trained on either.
 
         A random fifth would share scenes with the rest. Without the last fifth, a task would end on another
         mix of classes, and that decides the score of a method that favours its last batches.
         """
         held = np.zeros(len(stream.labels), bool)
         for rows in stream.tasks.values():
-            for label in np.unique(stream.labels[rows]):
-                members = rows[stream.labels[rows] == label]
+            by_class = rows[np.argsort(stream.labels[rows], kind="stable")]
+            for members in np.split(by_class, np.flatnonzero(np.diff(stream.labels[by_class])) + 1):
                 held[members[: len(members) // HELD_OUT_ONE_IN]] = True
         if not held.any():
             raise UserError(
                 f"Selection needs a task with {HELD_OUT_ONE_IN} samples of one class. Sweep without it."
             )
         (split,) = stream.held_out
-        tasks = {name: rows[~held[rows]] for name, rows in stream.tasks.items()}
-        return replace(stream, tasks=tasks, held_out={split: np.flatnonzero(held)})
+        scored = np.flatnonzero(held)
+        rest = [rows[~held[rows]].tolist() for rows in stream.tasks.values()]
+        held[copied_rows(stream.inputs, rest, scored.tolist())] = True
+        tasks = {name: rows[~held[rows]] for name, rows in stream.tasks.items() if not held[rows].all()}
+        if not tasks:
+            raise UserError(
+                "Selection leaves nothing to train on, since the samples repeat. Sweep without it."
+            )
+        return replace(stream, tasks=tasks, held_out={split: scored})
 
     def predict(self, stream: Stream, ask: Ask) -> Predictions:
         (rows,) = stream.held_out.values()

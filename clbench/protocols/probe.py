@@ -15,6 +15,7 @@ from clbench.contract.scenario import HELD_OUT_ONE_IN, Ask, Scenario, ScenarioCo
 from clbench.data.inputs import Inputs
 from clbench.protocols import mlknn
 from clbench.protocols.classification import natural
+from clbench.protocols.leaks import copied_rows
 from clbench.records.schema import Metric, Predictions
 
 NEIGHBOURS = 10
@@ -49,6 +50,10 @@ def probed_stream(
     scored = labels[rows["probe-test", ""]].sum(0)
     if not scored.any():
         raise UserError("None of the probe's evaluation samples has a label. Fill in their labels.")
+    if not labels[rows["probe-train", ""]][:, scored > 0].any():
+        raise UserError(
+            "No label of the probe's evaluation samples has training samples. Use the same labels in both."
+        )
     notes = list(notes)
     if unscored := [name for name, present in zip(classes, scored, strict=True) if not present]:
         notes.append(f"No positive evaluation samples, so left out of macro mAP: {some(unscored)}.")
@@ -90,6 +95,7 @@ class SelfSupervised(Scenario):
         """Every fifth of the probe's training samples stands in for its test samples."""
         rows = stream.held_out["probe-train"]
         train, test = np.setdiff1d(rows, rows[::HELD_OUT_ONE_IN]), rows[::HELD_OUT_ONE_IN]
+        train = np.setdiff1d(train, copied_rows(stream.inputs, [train.tolist()], test.tolist()))
         if len(train) <= NEIGHBOURS or not stream.labels[test].any():
             raise UserError(
                 "The probe has too few labelled training samples for selection. Sweep without it."

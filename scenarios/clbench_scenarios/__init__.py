@@ -38,7 +38,7 @@ def clbench_scenarios() -> list[ScenarioSpec]:
         ),
         ScenarioSpec(
             "table",
-            "1",
+            "2",
             f"{__name__}.table.labelled:Table",
             "Your own labelled data, as --scenario FILE.toml",
             from_file=True,
@@ -60,7 +60,7 @@ def clbench_scenarios() -> list[ScenarioSpec]:
         ),
         ScenarioSpec(
             "table-ssl",
-            "1",
+            "2",
             f"{__name__}.table.unlabelled:UnlabelledTable",
             "Your own images and a probe, as --scenario FILE.toml",
             "self-supervised",

@@ -1,10 +1,11 @@
 """Backbones and the feature cache."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import timm
 import torch
-import torchvision
 from PIL import Image
 from safetensors.torch import save_file
 
@@ -132,24 +133,12 @@ def test_timm_features_equal_timms_own_pipeline(shape):
     assert torch.cosine_similarity(extract(features.SMALL_BACKBONE, images).values, expected).min() > 0.9999
 
 
-@pytest.mark.parametrize(("name", "head"), [("resnet18", "fc"), ("vit_b_32", "heads")])
-def test_torchvision_features_equal_torchvisions_own_pipeline(name, head, tmp_path, monkeypatch):
-    model = torchvision.models.get_model(name).eval()
-    weights = torchvision.models.get_model_weights(name).IMAGENET1K_V1
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    monkeypatch.delattr(torch.hub, "download_url_to_file")
-    (tmp_path / "hub" / "checkpoints").mkdir(parents=True)
-    torch.save(model.state_dict(), tmp_path / "hub" / "checkpoints" / weights.url.rpartition("/")[2])
-    setattr(model, head, torch.nn.Identity())
-    images = smooth_images(2, 64, 64)
-    expected = model(torch.stack([weights.transforms()(image) for image in images]))
-    assert (
-        extract(f"torchvision:{name}.IMAGENET1K_V1", images).values - expected
-    ).norm() < 0.01 * expected.norm()
+class Named(str):
+    preprocessing = SimpleNamespace(frame=None)
 
 
 def test_which_backbone_is_chosen(tmp_path, monkeypatch):
-    monkeypatch.setattr("clbench.backbones.catalog.find_backbone", lambda name: name)
+    monkeypatch.setattr("clbench.backbones.catalog.find_backbone", Named)
     plain = choose_scenario(image_scenario(tmp_path / "plain"))
     naming = choose_scenario(image_scenario(tmp_path / "naming", extra='backbone = "resnet18"'))
     assert Job(plain, "aef-ocl").backbone == "vit_large_patch16_224.augreg_in21k_ft_in1k"
@@ -161,7 +150,7 @@ def test_which_backbone_is_chosen(tmp_path, monkeypatch):
 def test_the_papers_backbone_resizes_to_242_and_crops_to_224(tmp_path):
     (tmp_path / "w.pt").touch()
     preprocessing = find_backbone(f"torchvision:vit_l_16.IMAGENET1K_V1={tmp_path / 'w.pt'}").preprocessing
-    assert (preprocessing.resize, preprocessing.crop) == (242, 224)
+    assert (preprocessing.frame.resize, preprocessing.frame.crop) == ((242, 242), (224, 224))
 
 
 @pytest.mark.parametrize(

@@ -113,8 +113,12 @@ def test_no_setting_was_added_to_a_scenarios_identity(name, keys):
 def test_a_derived_strategy_starts_a_new_row_when_its_base_does(tmp_path):
     (tmp_path / "mine.py").write_text(DERIVED)
     first, specs = clbench.run("digits", "mine.py:Mine"), registry.installed().built_in
-    specs[:] = [replace(spec, version="2") if spec.name == "slda" else spec for spec in specs]
-    assert clbench.run("digits", "mine.py:Mine").strategy.version == f"{first.strategy.version}+slda.2"
+    specs[:] = [replace(spec, version="3") if spec.name == "slda" else spec for spec in specs]
+    assert (
+        clbench.run("digits", "mine.py:Mine").strategy.version
+        == first.strategy.version.replace("+slda.2", "+slda.3")
+        != first.strategy.version
+    )
 
 
 @pytest.fixture

@@ -27,3 +27,11 @@ def test_a_ridge_that_is_one_per_cent_stronger_is_noticed(monkeypatch):
     monkeypatch.setattr(Acil, "solve", lambda self: self.ridge.solve(1.01 * self.config.gamma))
     (case,) = pins.load("acil")
     assert not pins.agree(pins.measure("acil", case["settings"])[1], case["answers"])
+
+
+@pytest.mark.parametrize("name", [name for name, spec in pins.SPECS.items() if ".analytic." in spec.target])
+def test_an_analytic_method_counts_a_sample_once_however_many_epochs_there_are(name):
+    case = pins.load(name)[0]
+    (once, _), (thrice, answers) = (pins.measure(name, case["settings"], epochs) for epochs in (1, 3))
+    assert pins.agree(answers, case["answers"])
+    assert (once.version, thrice.version) == ("1", "2")  # only the runs that version 1 got wrong start anew

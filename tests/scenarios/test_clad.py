@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from clbench.data import images
 from clbench.discovery.resolve import choose_scenario
 from clbench_scenarios.clad.protocol import crop_box
 from support import soda
@@ -116,8 +117,10 @@ def test_every_way_to_name_or_keep_the_data_gives_one_stream(root, labeled, tmp_
 
 
 def test_each_frame_is_decoded_once_for_all_runs(root, labeled, cli, monkeypatch):
-    opened, original = Counter(), Image.open
-    monkeypatch.setattr(Image, "open", lambda file: opened.update([file.name]) or original(file))
+    opened, original = Counter(), images.decode
+    monkeypatch.setattr(
+        images, "decode", lambda blob, *a, **k: opened.update([blob.name]) or original(blob, *a, **k)
+    )
     before = sorted(root.rglob("*"))
     for seed in (0, 1):
         assert "differ from CLAD-C's published" in cli(*RUN, "--data", root, "--seed", seed).err

@@ -115,7 +115,7 @@ def test_it_runs_end_to_end_and_every_order_is_tiled_once(root, tmp_path):
     ],
 )
 def test_the_full_sets_give_the_papers_counts(name, frames, expected, monkeypatch):
-    monkeypatch.setattr("clbench.data.inputs.image_size", lambda blob: frames[blob.name])
+    monkeypatch.setattr("clbench.data.images.header", lambda blob: (*frames[blob.name], True, False))
     files = {key: File(Blob(key, b""), sources.SOURCES[name].pattern.search(f"/{key}.tif")) for key in frames}
     train, val = selection.SELECTIONS[name](files)
     assert (len(train), len(val)) == expected

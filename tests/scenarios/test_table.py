@@ -28,7 +28,7 @@ def test_tasks_run_by_first_appearance_and_rows_in_file_order(cli, tmp_path):
         tmp_path,
         features=[[float(i)] for i in range(6)],
         label=["NA", "007", "7", "NA", "007", "NA"],
-        task=[9, 2, 9, None, 2, 2],
+        task=["z", "a", "z", None, "a", "a"],
         split=["train", "train", "train", "test", "val", "train"],
     )
     assert cli("data", "samples", file).out.split() == [
@@ -150,8 +150,8 @@ def test_bad_scenario_files_are_explained(text, message, refused, tmp_path):
 
 
 def test_an_image_out_of_place_is_not_skipped_silently(refused, tmp_path):
-    (tmp_path / "images" / "train" / "cat").mkdir(parents=True)
-    (tmp_path / "images" / "train" / "cat" / "1.png").write_bytes(png(0))
+    (tmp_path / "images" / "task" / "train").mkdir(parents=True)
+    (tmp_path / "images" / "task" / "train" / "1.png").write_bytes(png(0))
     assert "1.png does not fit the layout" in refused("data", "check", scenario_file(tmp_path, "images"))
 
 

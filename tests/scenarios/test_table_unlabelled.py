@@ -52,6 +52,17 @@ def test_a_probe_in_folders_has_one_label_for_each_image(file):
     assert stream.notes == ["Not scored, because the same sample is in the training split: val/b/15.png."]
 
 
+def test_each_task_is_held_to_its_test_rows_or_else_its_val_rows(file):
+    (file.parent / "scenes/south/test").mkdir()
+    tifffile.imwrite(file.parent / "scenes/south/test/d.tif", scene(9), photometric="rgb")
+    assert list(choose_scenario(file).scenario.stream().held_out)[:2] == ["val:north", "val:south"]
+
+
+def test_an_error_about_the_probes_images_names_the_probes_setting(file, refused):
+    tifffile.imwrite(file.parent / "0.png", scene(9), photometric="rgb")
+    assert "probe_bands = [0, 1, 2]" in refused("data", "check", file)
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [

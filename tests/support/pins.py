@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from clbench import ScenarioConfig
 from clbench.conformance.properties import Candidate
 from clbench_plugins import clbench_strategies
 
@@ -40,8 +41,10 @@ def load(name):
     return json.loads(path(name).read_text())
 
 
-def measure(name, settings):
+def measure(name, settings, epochs=None):
     candidate = Candidate(name, settings, "cpu")
+    if epochs:
+        candidate.usual.scenario.config = ScenarioConfig(epochs=epochs)
     answers = np.stack([task["answers"][:5] for task in candidate.run().predictions])
     return candidate.usual, np.where(np.isneginf(answers), np.nan, answers)  # a class that is ruled out
 

@@ -44,7 +44,13 @@ class Blockwise(Strategy):
     def classify(self, x: Tensor) -> Tensor:
         return self.score(x.to(self.device)).masked_fill_(self.counts == 0, -torch.inf)
 
+    @classmethod
+    def earlier_version(cls, config: Any, epochs: int) -> str | None:
+        return "1" if epochs == 1 else None  # version 1 counted a sample once in each epoch
+
     def observe(self, batch: Batch) -> None:
+        if batch.step >= batch.task.steps_per_epoch:
+            return  # the sums are complete after one epoch
         self.waiting.append(batch)
         self.waiting_rows += len(batch.y)
         if self.waiting_rows >= BLOCK:

@@ -1,8 +1,11 @@
 """The columns of a user's table, checked and converted."""
 
 import json
+import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from clbench import Blob, Colours, Picture, UserError
-from clbench_scenarios.table.embedded import Embedded
+from clbench import Blob, Picture, UserError, natural
+from clbench_scenarios.table.embedded import Cell
 
-SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+FEATURE = "feature:"
+"""Comes before the name of each column that holds one feature."""
+QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+MISSING = re.compile(r"nan|n/a|<na>|null|-?inf|#[A-Z/0]+[!?]?", re.IGNORECASE)
+
+
+def _whole(text: str) -> str | None:
+    """The usual spelling of a whole number that was written as a float, such as 1.0 or 1.0e+00."""
+    if (
+        re.fullmatch(r"-?\d{1,15}[.,]\d+([eE][-+]?\d\d?)?", text)
+        and (number := float(text.replace(",", "."))).is_integer()
+    ):
+        return str(int(number))
+    return None
 
 
 def _name(text: str) -> str:
@@ -33,8 +49,11 @@ class Columns:
     table: pa.Table
     lines: list[int] | None = None
     """Each row's line in a text file."""
-    embedded: Embedded | None = None
+    embedded: list[Cell] | None = None
     """The column `image`, if it holds bytes."""
+    classes: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a column of class numbers, the names that the file gives them."""
+    notes: Sequence[str] = ()
 
     def __contains__(self, name: str) -> bool:
         return name in self.table.column_names or (name == "image" and self.embedded is not None)
@@ -55,52 +74,68 @@ class Columns:
             ) from error
         return [(str.strip if name == "image" else _name)(value or "") for value in values]
 
-    def required(self, name: str, rows: list[int]) -> list[str]:
+    def names(self, name: str) -> list[str]:
+        """Classes or tasks. Where a number is written both as 1 and as 1.0, that is one name."""
         values = self.text(name)
+        distinct = set(values)
+        whole = {v: number for v in distinct if (number := _whole(v)) in distinct}
+        spellings: dict[str, str] = {}
+        for value in sorted(distinct - set(whole)):
+            plain = unicodedata.normalize("NFKC", value).translate(QUOTES)
+            if (first := spellings.setdefault(plain, value)) != value and (len(plain) > 1 or plain.isdigit()):
+                raise UserError(
+                    f"{self.where(values.index(value))} has the {name} {value!r}, and another row has "
+                    f"{first!r}. Spell them alike, or rename one."
+                )
+        others = [value for value in distinct - {""} if not re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", value)]
+        if others and len(others) < len(distinct) - 1 and all(map(MISSING.fullmatch, others)):
+            whole |= dict.fromkeys(others, "")  # among numbers, these mark a missing value
+        return self._class_names(name, [whole.get(value, value) for value in values])
+
+    def _class_names(self, column: str, values: Sequence[str]) -> list[str]:
+        if column not in self.classes:
+            return list(values)
+        known = {"": "", "-1": ""} | {str(i): _name(name) for i, name in enumerate(self.classes[column])}
+        if len(set(self.classes[column])) < len(self.classes[column]) or not set(values) <= set(known):
+            return ["" if value == "-1" else value for value in values]  # the names would not tell them apart
+        return [known[value] for value in values]
+
+    def require(self, name: str, values: Sequence[str], rows: Iterable[int]) -> None:
         for row in rows:
             if not values[row]:
                 raise UserError(f"{self.where(row)} has no {name}. Fill it in or remove the row.")
-        return [values[row] for row in rows]
-
-    def splits(self) -> dict[int, str]:
-        """The rows that are used, by their number: the training split, and `test` or else `val`."""
-        if not len(self.table):
-            raise UserError(f"{self.path} has no rows. Add a train split and a val or test split.")
-        splits = {}
-        for row, split in enumerate(self.text("split")):
-            if split.lower() not in SPLITS:
-                raise UserError(f"{self.where(row)} has the split {split!r}. Use train, val or test.")
-            splits[row] = SPLITS[split.lower()]
-        used = ("train", "test" if "test" in splits.values() else "val")
-        return {row: split for row, split in splits.items() if split in used}
 
     def ids(self, rows: list[int], paths: list[str] | None = None) -> list[str]:
         given = self.text("id") if "id" in self else [""] * len(self.table)
         return [given[row] or (paths[i] if paths else "") or str(row + 1) for i, row in enumerate(rows)]
 
-    def pictures(self, rows: list[int], colours: Colours) -> tuple[list[str], list[Picture]]:
-        """Ids and images. Paths are relative to the table."""
-        cells = self.embedded.cells if self.embedded else [(path, 0, 0) for path in self.text("image")]
+    def pictures(self, rows: list[int]) -> tuple[list[str], list[Picture]]:
+        """Paths and images. Paths are relative to the table."""
+        cells = self.embedded or [Cell(path, self.path, 0, 0) for path in self.text("image")]
         folder = self.path if self.path.is_dir() else self.path.parent
         paths, pictures = [], []
         for row in rows:
-            path, offset, length = cells[row]
+            path, copy, offset, length = cells[row]
             path = path.replace("\\", "/")
-            if self.embedded and length:
-                blob = Blob(f"in {self.where(row)}", self.embedded.copy, (offset, length))
+            if length:
+                blob = Blob(f"in {self.where(row)}", copy, (offset, length))
             elif path:
                 blob = Blob.file(_on_disk(folder, path))
             else:
                 raise UserError(f"{self.where(row)} has no image. Fill it in or remove the row.")
             paths.append(path)
-            pictures.append(Picture(blob, colours=colours))
-        return self.ids(rows, paths), pictures
+            pictures.append(Picture(blob))
+        return paths, pictures
 
-    def lists(self, name: str, rows: list[int]) -> list[tuple[str, ...]]:
+    def lists(self, name: str) -> list[tuple[str, ...]]:
         """Lists of names; in a text column, as JSON."""
-        cells, lists = self.table[name].to_pylist(), []
-        for row in rows:
+        cells = self.table[name].to_pylist()
+        lists: list[tuple[str, ...]] = []
+        for row in range(len(cells)):
             try:
+                if cells[row] in (None, ""):
+                    lists.append(("",))
+                    continue
                 names = json.loads(cells[row]) if isinstance(cells[row], str) else cells[row]
                 if not isinstance(names, list) or not all(type(n) in (str, int) for n in names):
                     raise ValueError
@@ -111,10 +146,15 @@ class Columns:
                     f"{self.where(row)}: {name} must be a list of class names, such as "
                     '["grass", "trees"], or []. Correct or remove the row.'
                 ) from None
-            lists.append(tuple(_name(str(n)) for n in names))
+            lists.append(tuple(self._class_names(name, [_name(str(n)) for n in names])))
         return lists
 
     def features(self, rows: list[int]) -> NDArray[np.float32]:
+        if "features" not in self:
+            names = sorted(
+                (name for name in self.table.column_names if name.startswith(FEATURE)), key=natural
+            )
+            return np.stack([self._feature(name, rows) for name in names], 1)
         column = self.table["features"]
         values = np.empty((0, 0), np.float32)
         for i, row in enumerate(rows):
@@ -141,3 +181,33 @@ class Columns:
                 )
             values[i] = vector
         return values
+
+    def _feature(self, name: str, rows: list[int]) -> NDArray[np.float32]:
+        column = self.table[name].take(rows)
+        with suppress(pa.ArrowException):
+            text = pc.utf8_trim_whitespace(column) if self.lines else column
+            values: NDArray[np.float32] = text.cast(pa.float32(), safe=False).to_numpy()
+            if np.isfinite(values).all():
+                return values
+        row, cell = next((row, cell) for row, cell in zip(rows, column, strict=True) if not _is_finite(cell))
+        raise UserError(
+            f"{self.where(row)}: the column {name.removeprefix(FEATURE)} holds {str(cell)[:40]!r}, "
+            f"but a feature must "
+            "be a finite number with a decimal point, such as 0.5. Correct it, or list the right "
+            "columns in the "
+            "scenario file's `features`."
+        )
+
+
+def _is_finite(cell: pa.Scalar) -> bool:
+    try:
+        value = cell.as_py()
+        return bool(
+            np.isfinite(
+                pa.scalar(value.strip() if isinstance(value, str) else value)
+                .cast(pa.float32(), safe=False)
+                .as_py()
+            )
+        )
+    except (pa.ArrowException, TypeError):
+        return False

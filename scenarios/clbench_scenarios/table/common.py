@@ -1,52 +1,82 @@
 """What the labelled and the unlabelled scenario files share."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt
 
-from clbench import Colours, ScenarioConfig, some
+from clbench import Colours, Neutral, Picture, ScenarioConfig, UserError, some
 
 Bands = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt]
 Side = Annotated[int, Field(ge=1, le=1024)]
+Level = float | dict[str, float] | None
 
 
 class FileConfig(ScenarioConfig):
-    # The first three are no part of the scenario's identity: the fingerprint covers the data wherever it
-    # lies, and the backbone ends up in the strategy's config.
+    # The excluded settings are no part of the scenario's identity: the fingerprint covers the samples and
+    # their order wherever they lie, and the backbone ends up in the strategy's config.
     data: str = Field(exclude=True)
-    """A Parquet or CSV file, or a folder of images, relative to the scenario file."""
+    """A Parquet or CSV file, or a folder of images or Parquet shards, relative to the scenario file."""
     backbone: str | None = Field(None, exclude=True)
     """The default backbone for strategies."""
     notes: tuple[str, ...] = Field((), exclude=True)
     """What readers of the scores should know, such as the data's source. Boards show it."""
+    columns: Annotated[dict[str, str], Neutral({})] = {}  # noqa: RUF012
+    """Columns that have other names, as in { label = "fine_label" }."""
+    evaluation: Annotated[Literal["val", "test", "both"] | None, Neutral(None)] = None
+    """The rows that are scored. Unset, they are the test rows, or the val rows if no test row has a label."""
+    task_order: Annotated[tuple[str | int, ...], Neutral(())] = ()
+    """The tasks' names in the order in which they run."""
     size: Side | None = None
-    """Side of the square that images are scaled and cropped to. Unset, it follows the images, up to 256."""
-    bands: Bands | None = None
-    """The red, green and blue band of multi-band images, from 0."""
-    white: PositiveFloat | None = None
-    """The pixel value that is white, for images of more than 8 bits."""
-
-    @property
-    def colours(self) -> Colours:
-        return Colours(self.bands, self.white)
+    """Side of the square that images are scaled and cropped to. Unset, a backbone gets the originals."""
+    bands: Bands | dict[str, Bands] | None = None
+    """The red, green and blue band of multi-band images, from 0. A table gives them by task or folder."""
+    white: Level = None
+    """The value that is white in images of more than 8 bits. A table gives it by task or folder."""
+    black: Annotated[Level, Neutral(None)] = None
+    """The value that is black, likewise. Unset, it is 0."""
 
     @property
     def strategy_defaults(self) -> dict[str, str]:
         return {"backbone": self.backbone} if self.backbone else {}
 
+    def coloured(
+        self, pictures: Sequence[Picture], paths: Sequence[str], tasks: Sequence[str], prefix: str = ""
+    ) -> list[Picture]:
+        """Gives each picture the bands and the range of its source, which is its task or a folder on its
+        path."""
+        settings = {key: getattr(self, prefix + key) for key in ("bands", "white", "black")}
+        keys = [key for value in settings.values() if isinstance(value, dict) for key in value]
+        sources = [
+            (task, *path.split("/")[-2::-1]) if keys else (task,)
+            for task, path in zip(tasks, paths, strict=True)
+        ]
+        if stray := sorted(set(keys).difference(*sources)):
+            raise UserError(
+                f"The settings of the images name {some(stray)}, which is no task or folder. Correct it."
+            )
+        colours = {source: _colours(settings, source, prefix) for source in set(sources)}
+        return [
+            picture._replace(colours=colours[source], source=source[0])
+            for picture, source in zip(pictures, sources, strict=True)
+        ]
+
+
+def _colours(settings: dict[str, Any], source: tuple[str, ...], prefix: str) -> Colours:
+    bands, white, black = (
+        next((value[name] for name in source if name in value), None) if isinstance(value, dict) else value
+        for value in settings.values()
+    )
+    if (black is not None and white is None) or (white is not None and white <= (black or 0)):
+        raise UserError(
+            f"{prefix}white must be set, and above {prefix}black, which is {black or 0:g}. "
+            f"For decibels, use for example {prefix}black = -30 and {prefix}white = 0."
+        )
+    return Colours(
+        bands, white, black or 0, white is not None and isinstance(settings["white"], dict), prefix
+    )
+
 
 def locate(folder: Path | None, path: str) -> Path:
     return (folder or Path()) / Path(path.replace("\\", "/")).expanduser()
-
-
-def without_leaks(
-    identities: Sequence[Hashable], ids: Sequence[str], learnt: Sequence[bool]
-) -> tuple[list[int], list[str]]:
-    """The rows to keep, and a note on the held-out samples that are copies of `learnt` ones."""
-    known = {identity for identity, used in zip(identities, learnt, strict=True) if used}
-    kept = [row for row, identity in enumerate(identities) if learnt[row] or identity not in known]
-    leaked = [ids[row] for row in sorted(set(range(len(ids))) - set(kept))]
-    message = f"Not scored, because the same sample is in the training split: {some(leaked, 3)}."
-    return kept, [message] if leaked else []

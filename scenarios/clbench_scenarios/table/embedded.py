@@ -14,28 +14,33 @@ INDEX_LENGTH = 8
 """Bytes at the end of the copy, which give the length of the JSON index before them."""
 
 
-class Embedded(NamedTuple):
+class Cell(NamedTuple):
+    path: str
+    """The image's own name, which may be empty."""
     copy: Path
-    cells: list[tuple[str, int, int]]
-    """Each row's path, and the offset and length of its bytes, if it has any."""
+    offset: int
+    length: int
+    """Of its bytes in `copy`, or 0 if the table has only its path."""
 
 
 def is_embedded(kind: pa.DataType) -> bool:
     return pa.types.is_struct(kind) or "binary" in str(kind)
 
 
-def embedded_images(path: Path, column: str) -> Embedded:
+def embedded_images(path: Path, column: str) -> list[Cell]:
     def write(target: Path) -> None:
         with target.open("wb") as file:
             cells = [(name, file.tell(), file.write(content)) for name, content in _cells(path, column)]
             file.write(file.write(json.dumps(cells).encode()).to_bytes(INDEX_LENGTH))
 
-    copy = cached(cache_dir() / "embedded" / digests([Blob.file(path)])[0], write)
+    (digest,) = digests([Blob.file(path)])
+    other = "" if column == "image" else f"-{column.encode().hex()[:64]}"
+    copy = cached(cache_dir() / "embedded" / f"{digest}{other}", write)
     with reading_cache(copy), copy.open("rb") as file:
         end = file.seek(-INDEX_LENGTH, 2)
         length = int.from_bytes(file.read())
         file.seek(end - length)
-        return Embedded(copy, json.loads(file.read(length)))
+        return [Cell(name, copy, *place) for name, *place in json.loads(file.read(length))]
 
 
 def _cells(path: Path, column: str) -> Iterator[tuple[str, bytes]]:

@@ -1,12 +1,15 @@
 """A self-supervised scenario over the user's own images, with a labelled probe."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from clbench import (
-    Colours,
     Images,
+    Neutral,
     Patch,
     Picture,
     SelfSupervised,
@@ -16,9 +19,12 @@ from clbench import (
     probed_stream,
     some,
     tiles,
+    without_leaks,
 )
-from clbench_scenarios.table.common import Bands, FileConfig, locate, without_leaks
-from clbench_scenarios.table.readers import Layout, read
+from clbench_scenarios.table.common import Bands, FileConfig, Level, locate
+from clbench_scenarios.table.header import Layout
+from clbench_scenarios.table.readers import read
+from clbench_scenarios.table.splits import chosen, labelled_splits, rows_by_split, task_order
 
 TASKS = Layout(("task", "split"), "task, split and image", (("image",), ("task",), ("split",)))
 PROBE = Layout(
@@ -35,10 +41,14 @@ class UnlabelledConfig(SelfSupervisedConfig, FileConfig):
     """The labelled images: a Parquet or CSV file, or a folder split/class/image."""
     tile: PositiveInt | None = None
     """Cut the tasks' images into non-overlapping squares of this side."""
-    probe_bands: Bands | None = None
+    probe_bands: Bands | dict[str, Bands] | None = None
     """As `bands`, for the probe's images."""
-    probe_white: PositiveFloat | None = None
+    probe_white: Level = None
     """As `white`, for the probe's images."""
+    probe_black: Annotated[Level, Neutral(None)] = None
+    """As `black`, for the probe's images."""
+    probe_columns: Annotated[dict[str, str], Neutral({})] = {}  # noqa: RUF012
+    """As `columns`, for the probe's table."""
 
 
 class UnlabelledTable(SelfSupervised):
@@ -51,22 +61,26 @@ class UnlabelledTable(SelfSupervised):
 
     def stream(self) -> Stream:
         (patches, pictures, notes), (probes, labelled, more) = self._tasks(), self._probe()
-        return probed_stream(
-            Images(pictures + labelled, self.config.size),
-            patches + probes,
-            notes=[*self.config.notes, *notes, *more],
-        )
+        order, remarks = task_order([p.task for p in patches if p.split == "train"], self.config.task_order)
+        inputs = Images(pictures + labelled, self.config.size)
+        stream = probed_stream(inputs, patches + probes, order, [*self.config.notes, *notes, *remarks, *more])
+        return replace(stream, earlier_version="1" if inputs.plain else None)
 
     def _tasks(self) -> Part:
-        columns = read(locate(self.data, self.config.data), TASKS)
-        splits = columns.splits()
-        tasks = columns.required("task", list(splits))
-        ids, pictures = columns.pictures(list(splits), self.config.colours)
+        columns = read(locate(self.data, self.config.data), TASKS._replace(renamed=self.config.columns))
+        rows, tasks = rows_by_split(columns), columns.names("task")
+        if not (evaluation := self.config.evaluation):  # each task's test rows, else its val rows
+            tested = {tasks[row] for row in rows["test"]}
+            rows["val"] = [row for row in rows["val"] if tasks[row] not in tested]
+        splits = chosen(rows, evaluation or "both")
+        columns.require("task", tasks, splits)
+        paths, pictures = columns.pictures(list(splits))
         patches = [
-            Patch(name, "train" if split == "train" else "val", task)
-            for name, split, task in zip(ids, splits.values(), tasks, strict=True)
+            Patch(name, "train" if split == "train" else "val", tasks[row])
+            for name, (row, split) in zip(columns.ids(list(splits), paths), splits.items(), strict=True)
         ]
-        patches, pictures, notes = _apart(patches, pictures, "train")
+        pictures = self.config.coloured(pictures, paths, [patch.task for patch in patches])
+        patches, pictures, notes = _apart(patches, pictures, "train", columns.notes)
         if not (side := self.config.tile):
             return patches, pictures, notes
         cut = list(zip(patches, tiles(pictures, side), strict=True))
@@ -78,22 +92,24 @@ class UnlabelledTable(SelfSupervised):
         return patches, [picture for _, squares in cut for _, picture in squares], notes
 
     def _probe(self) -> Part:
-        columns = read(locate(self.data, self.config.probe), PROBE)
-        splits = columns.splits()
-        rows = list(splits)
-        labels = (
-            columns.lists("labels", rows) if "labels" in columns else zip(columns.required("label", rows))
+        columns = read(
+            locate(self.data, self.config.probe), PROBE._replace(renamed=self.config.probe_columns)
         )
-        ids, pictures = columns.pictures(rows, Colours(self.config.probe_bands, self.config.probe_white))
+        name = "labels" if "labels" in columns else "label"
+        labels = columns.lists(name) if name == "labels" else [(label,) for label in columns.names(name)]
+        splits, notes = labelled_splits(columns, labels, [""] * len(labels), self.config.evaluation)
+        rows = list(splits)
+        columns.require(name, ["" if "" in names else "given" for names in labels], rows)
+        paths, pictures = columns.pictures(rows)
         patches = [
-            Patch(name, "probe-train" if split == "train" else "probe-test", labels=tuple(names))
-            for name, split, names in zip(ids, splits.values(), labels, strict=True)
+            Patch(name, "probe-train" if splits[row] == "train" else "probe-test", labels=labels[row])
+            for name, row in zip(columns.ids(rows, paths), rows, strict=True)
         ]
-        return _apart(patches, pictures, "probe-train")
+        pictures = self.config.coloured(pictures, paths, [""] * len(rows), "probe_")
+        return _apart(patches, pictures, "probe-train", [*columns.notes, *notes])
 
 
-def _apart(patches: list[Patch], pictures: list[Picture], learnt: str) -> Part:
-    kept, notes = without_leaks(
-        Images(pictures).identities, [p.id for p in patches], [p.split == learnt for p in patches]
-    )
-    return [patches[row] for row in kept], [pictures[row] for row in kept], notes
+def _apart(patches: list[Patch], pictures: list[Picture], learnt: str, notes: Sequence[str]) -> Part:
+    tasks = [patch.task if patch.split == learnt else None for patch in patches]
+    kept, repeats = without_leaks(Images(pictures), [patch.id for patch in patches], tasks)
+    return [patches[row] for row in kept], [pictures[row] for row in kept], [*notes, *repeats]
