@@ -14,6 +14,7 @@ from clbench.base.settings import Settings as Settings
 from clbench.compute.compilation import Compiler as Compiler
 from clbench.compute.hardware import has_bfloat16 as has_bfloat16
 from clbench.compute.hardware import require_memory as require_memory
+from clbench.compute.hardware import to_device as to_device
 from clbench.compute.kernels import choose_attention as choose_attention
 from clbench.compute.operators import for_each as for_each
 from clbench.compute.operators import product as product

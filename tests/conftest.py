@@ -1,5 +1,7 @@
+import inspect
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -17,6 +19,13 @@ from support.server import serving
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """Windows has no fork and no signals between processes, and makes links only for administrators."""
+    for item in items if os.name == "nt" else ():
+        if re.search(r"forked|signal\.|symlink", inspect.getsource(item.function)):
+            item.add_marker(pytest.mark.skip(reason="needs a Unix system"))
+
+
 @pytest.fixture(autouse=True)
 def folders(tmp_path, monkeypatch):
     """Every test has folders of its own, and none may reach the real data hosts."""
@@ -29,6 +38,7 @@ def folders(tmp_path, monkeypatch):
         monkeypatch.setattr(f"clbench_scenarios.rs.sources.{name}", f"unset://{name}")
     for source in (datasets.MNIST, datasets.FashionMNIST):
         monkeypatch.setattr(source, "mirrors", ["unset://mirror/"])
+    monkeypatch.setattr("clbench.data.download.PAUSES", (0, 0))
     monkeypatch.setattr(datasets.CIFAR100, "url", "unset://cifar")
 
 

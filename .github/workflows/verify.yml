@@ -13,17 +13,17 @@ jobs:
     timeout-minutes: 30
     steps:
       # The checker comes from the base branch. Of the pull request, only data is read.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           ref: ${{ github.event.pull_request.base.sha }}
           path: base
           persist-credentials: false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           path: submission
           sparse-checkout: leaderboards
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install ./base

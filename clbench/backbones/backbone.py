@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from clbench.base.errors import UserError
+from clbench.compute.hardware import is_out_of_memory
 from clbench.data.frames import Frame
 from clbench.records.schema import BackboneInfo
 
@@ -108,6 +109,8 @@ class Backbone:
         except UserError:
             raise
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             raise UserError(
                 f"Cannot load the weights of {self.name}: {str(error)[:400]}\n"
                 f"They must be an intact state dict of {self.architecture}."

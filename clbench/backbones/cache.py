@@ -1,38 +1,40 @@
-"""The frozen-feature cache: each image meets a backbone once, whatever the task, seed or strategy."""
+"""The cache of frozen features. Each image meets a backbone once, whatever its stream, task, seed or
+strategy.
 
+A backbone's folder holds numbered shards. Each has the features of some images, and the keys of those images.
+"""
+
+import hashlib
 import json
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
+from torch import Tensor
 
 from clbench.backbones.backbone import Backbone
+from clbench.backbones.extraction import Extractor, Plan
 from clbench.base.errors import UserError
-from clbench.base.files import cache_dir, cached, fingerprint, reading_cache
+from clbench.base.files import atomic, cache_dir, cached, fingerprint, locked, reading_cache
 from clbench.base.progress import bar, duration, note
-from clbench.compute.compilation import Compiler
-from clbench.compute.hardware import device_name, has_bfloat16, require_memory
-from clbench.compute.kernels import choose_attention, streamline
+from clbench.compute.hardware import has_bfloat16, require_memory
 from clbench.contract.scenario import Rows
+from clbench.data.inputs import Inputs
 from clbench.records.schema import BackboneInfo
 
-EXTRACTION_VERSION = 2
+EXTRACTION_VERSION = 3
 SHARD = 512
-"""Rows per cache file: the most that an interruption can cost."""
+"""Images for each device in a shard: the most that an interruption can cost."""
 PROBE = 16
 """Images on which bfloat16 must match float32 before it is used."""
-LEAST_COSINE = 0.9995
-"""On the probe. It leaves room for the other images to reach 0.999."""
-COMPILE_FROM = 100_000
-"""Images on CUDA. Fewer are done before compilation would be."""
-FORECAST_AFTER = 2
+FORECAST_AFTER = 8
 SMALL_BACKBONE, SMALL_PARAMETERS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 30e6
 
 
@@ -41,107 +43,128 @@ class Features:
     values: Tensor
     seconds: float
     """What the extraction cost, whenever it took place."""
+    decoding_seconds: float
     backbone: BackboneInfo
 
 
-class Extractor:
-    def __init__(self, backbone: Backbone, images: Tensor, device: torch.device, may_round: bool) -> None:
-        self.backbone, self.images, self.device = backbone, images, device
-        self.may_round = may_round and has_bfloat16(device)
-        self.batch_size = 4 if device.type == "cpu" else 256
-        self.preprocess = backbone.preprocess(torch.channels_last).to(device)
+class FeatureCache:
+    def __init__(
+        self, backbone: Backbone, inputs: Inputs, devices: list[torch.device], may_round: bool
+    ) -> None:
+        self.backbone, self.inputs, self.extractor = backbone, inputs, Extractor(backbone, devices)
+        self.may_round = may_round and has_bfloat16(devices[0])
+        self.folder = cache_dir() / "features" / fingerprint(EXTRACTION_VERSION, backbone.identity)
+        self.places: dict[bytes, tuple[Path, int]] = {}
+        """The shard and the row in it, by the key of an image."""
+        self.read: set[Path] = set()
         self.extracted = 0
-        self.compiler = Compiler() if device.type == "cuda" and len(images) >= COMPILE_FROM else None
+        self.plan = self._plan()
+        self.keys = [hashlib.sha256(key + self.plan.precision.encode()).digest()[:16] for key in inputs.keys]
 
-    def features(self, images_fingerprint: str, needed: Rows | None = None) -> Features:
-        """Rows that are not `needed` may be left unset."""
-        key = fingerprint(EXTRACTION_VERSION, images_fingerprint, self.backbone.identity, self.may_round)
-        folder = cache_dir() / "features" / key
-        plan_file = cached(folder / "plan.json", lambda part: part.write_text(json.dumps(self._plan())))
-        with reading_cache(folder):
-            plan = json.loads(plan_file.read_text())
-        size = 4 * len(self.images) * plan["width"]
+    def features(self, needed: Rows | None = None) -> Features:
+        """Rows that are not `needed` are left unset."""
+        size = 4 * len(self.keys) * self.plan.width
         require_memory(torch.device("cpu"), size, "Use a backbone with fewer features, or fewer images.")
-        starts = (
-            range(0, len(self.images), SHARD)
-            if needed is None
-            else np.unique(needed // SHARD * SHARD).tolist()
-        )
-        shards = {start: folder / f"{start}.safetensors" for start in starts}
-        if missing := [start for start, path in shards.items() if not path.exists()]:
-            self.left = sum(len(self.images[start : start + SHARD]) for start in missing)
-            with bar("Features", self.left, "image") as self.progress:
-                for wait, start in product((False, True), missing):  # concurrent runs share the shards
-                    cached(shards[start], partial(self._write_shard, start, plan), wait)
+        rows = range(len(self.keys)) if needed is None else sorted(needed.tolist())
+        if missing := self._missing(rows):
+            self._extract(rows, missing)
         else:
             note(f"Using the cached features of {self.backbone.name}.")
 
-        values, seconds, devices = torch.empty(len(self.images), plan["width"]), 0.0, set()
-        for start, path in shards.items():
+        by_shard = defaultdict(list)
+        for row in rows:
+            path, place = self.places[self.keys[row]]
+            by_shard[path].append((row, place))
+        values, seconds, decoding, devices = torch.empty(len(self.keys), self.plan.width), 0.0, 0.0, set()
+        for path, pairs in by_shard.items():
+            ours, theirs = torch.tensor(pairs).T
             with reading_cache(path), safe_open(path, "pt") as shard:
-                values[start : start + SHARD] = shard.get_tensor("features")
-                seconds += float(shard.metadata()["seconds"])
-                devices.add(shard.metadata()["device"])
+                values[ours], facts = shard.get_tensor("features")[theirs], shard.metadata()
+                seconds += len(pairs) * float(facts["seconds"])
+                decoding += len(pairs) * float(facts["decoding"])
+                devices.add(facts["device"])
         info = self.backbone.describe(
-            plan["precision"],
-            parameters=plan["parameters"],
+            self.plan.precision,
+            parameters=self.plan.parameters,
             extracted_on=", ".join(sorted(devices)),
             cached=not self.extracted,
         )
-        return Features(values, seconds, info)
+        return Features(values, seconds, decoding, info)
 
-    @cached_property
-    def network(self) -> nn.Module:
-        return streamline(self.backbone.network(self.device), self.device)
+    def _plan(self) -> Plan:
+        """One precision for all of these images. Their keys choose the probe, so their order does not
+        matter."""
+        probe = sorted({key: row for row, key in enumerate(self.inputs.keys)}.items())[
+            : PROBE if self.may_round else 1
+        ]
+        path = self.folder / f"plan-{fingerprint([key.hex() for key, _ in probe], self.may_round)[:16]}.json"
 
-    def _embed(self, images: Tensor, precision: str) -> Tensor:
-        network = self.network
-        choose_attention(network, self.device, precision)
-        x = self.preprocess(images.to(self.device).permute(0, 3, 1, 2))
-        rounding = torch.autocast(self.device.type, torch.bfloat16, enabled=precision == "bfloat16")
-        with torch.no_grad(), rounding:
-            features: Tensor = (
-                self.compiler(network, x) if self.compiler and len(x) == self.batch_size else network(x)
-            )
-        return features.float()
+        def write(part: Path) -> None:
+            images = torch.from_numpy(self.inputs.take([row for _, row in probe]))
+            plan = self.extractor.plan(images, self.may_round)
+            part.write_text(json.dumps({"backbone": self.backbone.name, "plan": plan}))
 
-    def _plan(self) -> dict[str, str | int]:
-        """Chooses the precision once, so that all the shards of an entry agree."""
-        count = min(PROBE if self.may_round else 1, len(self.images))
-        probe = self.images[torch.linspace(0, len(self.images) - 1, count, dtype=torch.float64).long()]
-        try:
-            exact, precision = self._embed(probe, "float32"), "float32"
-        except (AssertionError, RuntimeError) as error:
-            raise UserError(f"{self.backbone.name} cannot run: {error}\nChoose another backbone.") from error
-        parameters = sum(parameter.numel() for parameter in self.network.parameters())
-        if self.may_round:
-            cosine = torch.cosine_similarity(exact, self._embed(probe, "bfloat16")).min().item()
-            if cosine >= LEAST_COSINE:
-                precision = "bfloat16"
-            else:
-                note(f"Using float32: bfloat16 changes these features too much (cosine {cosine:.4f}).")
-                del self.network  # its attention was chosen for bfloat16
-        return {"precision": precision, "width": exact.shape[1], "parameters": parameters}
+        cached(path, write)
+        with reading_cache(path):
+            return Plan(*json.loads(path.read_bytes())["plan"])
 
-    def _write_shard(self, first: int, plan: dict[str, str | int], target: Path) -> None:
-        self.network  # noqa: B018  (loading is not extraction time)
-        start, parts = time.perf_counter(), []
-        for images in self.images[first : first + SHARD].to(self.device).split(self.batch_size):
-            parts.append(self._embed(images, str(plan["precision"])))
-            self.progress.update(len(images))
-            if self.device.type == "cpu" and not self.extracted and len(parts) == FORECAST_AFTER:
-                seconds = (time.perf_counter() - start) / (FORECAST_AFTER * self.batch_size)
-                self._forecast(seconds * self.left, int(plan["parameters"]))
-        values = torch.cat(parts).cpu()
-        if not values.isfinite().all():
+    def _missing(self, rows: Sequence[int]) -> list[int]:
+        """One row for each of these images that no shard holds, as the folder is now."""
+        for path in sorted(
+            set(self.folder.glob("[!.]*.safetensors")) - self.read, key=lambda p: (len(p.name), p.name)
+        ):
+            with reading_cache(path), safe_open(path, "np") as shard:
+                for place, key in enumerate(shard.get_tensor("keys")):
+                    self.places.setdefault(key.tobytes(), (path, place))
+            self.read.add(path)
+        return list({self.keys[row]: row for row in rows if self.keys[row] not in self.places}.values())
+
+    def _extract(self, rows: Sequence[int], missing: list[int]) -> None:
+        # Where most images are new, all are decoded, since other backbones and strategies can use that too.
+        decoded = range(len(self.keys)) if 2 * len(missing) > len(self.keys) else missing
+        inputs = self.inputs if len(decoded) == len(self.keys) else self.inputs.subset(missing, partial=True)
+        pixels, position = inputs.load(), {self.keys[row]: index for index, row in enumerate(decoded)}
+        decoding = inputs.preparation_seconds() / len(decoded)
+        self.extractor.load(len(missing))
+        size = SHARD * len(self.extractor.workers)
+        with bar("Features", len(missing), "image") as self.progress:
+            for wait, start in product(
+                (False, True), range(0, len(rows), size)
+            ):  # concurrent runs share the work
+                block = rows[start : start + size]
+                if all(self.keys[row] in self.places for row in block):
+                    continue
+                with locked(self.folder / self.keys[block[0]].hex(), wait) as ours:
+                    if ours and (keys := [self.keys[row] for row in self._missing(block)]):
+                        self._write_shard(
+                            keys, torch.from_numpy(pixels[[position[key] for key in keys]]), decoding
+                        )
+        if self._missing(rows):
+            raise UserError(f"{self.folder} was cleared during the extraction. Run the command again.")
+
+    def _write_shard(self, keys: list[bytes], images: Tensor, decoding: float) -> None:
+        start, parts, on_cpu = time.perf_counter(), [], self.extractor.workers[0].device.type == "cpu"
+        for part in images.split(FORECAST_AFTER if on_cpu else len(images)):
+            parts.append(self.extractor.embed(part, self.plan.precision))
+            self.progress.update(len(part))
+            if on_cpu and not self.extracted and len(parts) == 1 and len(images) > FORECAST_AFTER:
+                self._forecast((time.perf_counter() - start) / FORECAST_AFTER)
+        if not (values := torch.cat(parts)).isfinite().all():
             raise UserError(f"{self.backbone.name} gives features that are not finite. Check its weights.")
-        facts = {"seconds": str(time.perf_counter() - start), "device": device_name(self.device)}
-        target.write_bytes(save({"features": values}, facts))
-        self.extracted += len(values)
+        each = (time.perf_counter() - start) / len(keys)
+        facts = {"seconds": str(each), "decoding": str(decoding), "device": self.extractor.hardware}
+        index = torch.from_numpy(np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1).copy())
+        with locked(self.folder / "numbering"):
+            names = (self.folder / f"{number}.safetensors" for number in count(len(self.read)))
+            with atomic(next(path for path in names if not path.exists())) as target:
+                target.write_bytes(save({"features": values, "keys": index}, facts))
+        self.extracted += len(keys)
 
-    def _forecast(self, seconds: float, parameters: int) -> None:
+    def _forecast(self, seconds_each: float) -> None:
         advice = f" A smaller backbone is faster, and gives other scores: --set backbone={SMALL_BACKBONE}"
+        images = int(self.progress.total or 0)
         note(
-            f"Extracting the features of {self.left:,} images with {self.backbone.name} will take about "
-            f"{duration(seconds)} on this CPU, once.{advice if parameters > SMALL_PARAMETERS else ''}"
+            f"Extracting the features of {images:,} images with {self.backbone.name} will take about "
+            f"{duration(seconds_each * images)} on this CPU, "
+            f"once.{advice if self.plan.parameters > SMALL_PARAMETERS else ''}"
         )

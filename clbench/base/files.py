@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -56,10 +56,11 @@ def writing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(path: Path, wait: bool = True) -> Iterator[bool]:
+def locked(path: Path, wait: bool | Callable[[], None] = True) -> Iterator[bool]:
     """Keep other clbench processes from working on `path`. The lock ends with the process.
 
-    Without `wait`, it yields False if another process has it.
+    Without `wait`, it yields False if another process has it. A function is called again and again during
+    the wait, and can end it by raising.
     """
     file = path.parent / ".locks" / f"{path.name}.lock"
     lock = FileLock(file)
@@ -69,7 +70,11 @@ def locked(path: Path, wait: bool = True) -> Iterator[bool]:
         except Timeout:
             if wait:
                 note(f"Waiting for another clbench process that is working on {path}.")
-                lock.acquire()
+                while not lock.is_locked:
+                    with suppress(Timeout):
+                        lock.acquire(timeout=0.5)
+                    if callable(wait) and not lock.is_locked:
+                        wait()
     try:
         yield lock.is_locked
     finally:
@@ -104,7 +109,7 @@ def atomic(path: Path) -> Iterator[Path]:
             part.unlink(missing_ok=True)
 
 
-def cached(path: Path, write: Callable[[Path], object], wait: bool = True) -> Path:
+def cached(path: Path, write: Callable[[Path], object], wait: bool | Callable[[], None] = True) -> Path:
     """Return `path`, having `write` make it unless an earlier or concurrent process did, or is doing so."""
     if not path.exists():
         with locked(path, wait) as ours:

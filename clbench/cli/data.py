@@ -27,6 +27,8 @@ def _scenario(name: str, data: "Path | None", settings: list[str] | None) -> "Sc
 
 
 def offer_downloads(scenario: "Scenario", agreed: bool) -> None:
+    from clbench.data.download import fetch_all
+
     downloads = scenario.downloads()
     if not downloads:
         print("There is nothing to download.", file=sys.stderr)
@@ -39,8 +41,7 @@ def offer_downloads(scenario: "Scenario", agreed: bool) -> None:
             raise UserError(
                 "Nothing was downloaded. To accept the terms, answer y or use `data fetch --yes`."
             )
-    for download in downloads:
-        download.fetch()
+    fetch_all(downloads)
 
 
 @app.command()

@@ -49,8 +49,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def exact_kernels(device: torch.device) -> Iterator[None]:
-    """Full-width float32 arithmetic and, on CUDA, only deterministic kernels.
+def exact_kernels(device: torch.device, deterministic: bool = True) -> Iterator[None]:
+    """Full-width float32 arithmetic and, on CUDA, only deterministic kernels unless told otherwise.
 
     Afterwards torch's global flags are as they were, even if a plugin has changed them in between.
     """
@@ -73,7 +73,7 @@ def exact_kernels(device: torch.device) -> Iterator[None]:
         _change(undo, backends.cudnn, "deterministic", True)
         _full_float32(undo, device)
         if device.type == "cuda":
-            _deterministic_cuda(undo)
+            _deterministic_cuda(undo, deterministic)
             undo.enter_context(torch.cuda.device(device))
         yield
 
@@ -120,8 +120,8 @@ def _full_float32(undo: ExitStack, device: torch.device) -> None:
         undo.callback(clear)  # leaving `flags` reads the older switch
 
 
-def _deterministic_cuda(undo: ExitStack) -> None:
+def _deterministic_cuda(undo: ExitStack, wanted: bool) -> None:
     if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
         os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
         undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
-    torch.use_deterministic_algorithms(True)
+    torch.use_deterministic_algorithms(wanted)

@@ -1,4 +1,4 @@
-"""The device a run uses, and what the record says about the machine."""
+"""What a device can do and hold, and what the record says about the machine."""
 
 import platform
 import re
@@ -8,34 +8,12 @@ from importlib.metadata import version
 
 import psutil
 import torch
+from torch import Tensor
 
 from clbench.base.errors import UserError
 from clbench.records.schema import Environment
 
 PACKAGES = ("clbench", "torch", "torchvision", "timm", "numpy", "pillow")
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
-        raise UserError(f"Unknown device {name!r}. Choose auto, cpu, cuda, cuda:N or mps.")
-    if name == "mps" and not torch.backends.mps.is_available():
-        raise UserError("This machine has no Apple GPU that PyTorch can use. Use --device cpu.")
-    if not name.startswith("cuda"):
-        return torch.device(name)
-    if not torch.cuda.is_available():
-        cause, remedy = (
-            ("PyTorch finds no CUDA GPU", "check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES")
-            if torch.version.cuda
-            else ("this PyTorch was built without CUDA", "install a CUDA build of PyTorch")
-        )
-        raise UserError(f"Cannot use --device {name}: {cause}. Use --device cpu, or {remedy}.")
-    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= count:
-        raise UserError(f"There is no {name}. Choose from cuda:0 to cuda:{count - 1}.")
-    torch.cuda.init()  # its memory statistics cannot be reset before
-    return torch.device("cuda", index)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -50,31 +28,56 @@ def synchronize(device: torch.device) -> None:
         torch.accelerator.synchronize(device)
 
 
-def total_memory(device: torch.device) -> int:
+def to_device(x: Tensor, device: torch.device) -> Tensor:
+    """Copies from the host. On CUDA, the host does not wait for the device to catch up.
+
+    Elsewhere it must wait: on MPS, such a copy can read the source after it was freed.
+    """
+    if device.type == "cuda" and x.is_cpu:
+        return x.pin_memory().to(device, non_blocking=True)
+    return x.to(device)
+
+
+def available_memory(device: torch.device) -> int:
+    """On CUDA, what neither other programs nor this one's tensors take. The host can page others out."""
     if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
     return psutil.virtual_memory().total
 
 
 def require_memory(device: torch.device, size: float, remedy: str) -> None:
     """Refuse work that cannot fit, before the system kills the process for it."""
-    if size > (total := total_memory(device)):
-        raise UserError(f"This needs {size / 1e9:,.1f} GB, but {device} has {total / 1e9:.1f} GB. {remedy}")
+    if size > (most := available_memory(device)):
+        has = f"{most / 1e9:.1f} GB" + (" free" if device.type == "cuda" else "")
+        raise UserError(f"This needs {size / 1e9:,.1f} GB, but {device} has {has}. {remedy}")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    described = re.search("out of memory|can't allocate memory|STATUS_ALLOC_FAILED", str(error))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(described))
 
 
 @contextmanager
-def explaining_memory(device: torch.device) -> Iterator[None]:
+def explaining_limits(device: torch.device) -> Iterator[None]:
+    """Turns the errors that come from the device, and not from a fault in the code, into advice."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not re.search(
-            "out of memory|can't allocate memory", str(error)
-        ):
-            raise
-        raise UserError(
-            f"The run on {device} ran out of memory. Stop other programs there, or use a smaller model "
-            "or batch_size. The same command resumes from the last checkpoint."
-        ) from error
+        if is_out_of_memory(error):
+            raise UserError(
+                f"The run on {device} ran out of memory. Stop other programs there, or use a smaller model "
+                "or batch_size. The same command resumes from the last checkpoint."
+            ) from error
+        if kernel := re.match(r"(.*) does not have a deterministic implementation", str(error)):
+            raise UserError(
+                f"This network needs the kernel {kernel[1]}, which has no deterministic form on CUDA. "
+                f"Add --set "
+                "deterministic=false to allow it. That is recorded, and one seed may then give "
+                "different results. "
+                "A strategy of your own needs that setting in its Config."
+            ) from error
+        raise
 
 
 def device_name(device: torch.device) -> str:

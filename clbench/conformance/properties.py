@@ -64,7 +64,7 @@ class Candidate:
         checkpoint: bytes | None = None,
     ) -> Loop:
         job = job or self.usual
-        with exact_kernels(job.device):
+        with exact_kernels(job.device, job.deterministic):
             job.prepared  # noqa: B018  (before seeding, as in a run)
             with seeded(0, job.device):
                 loop = kind(job, 0, Meters(job.device))

@@ -1,9 +1,11 @@
 """What a strategy is, and all that the runner ever hands it."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -27,6 +29,10 @@ class Context:
     """For a config that names a backbone but is not `frozen`: builds a trainable network from uint8 images
     to features, and gives their number."""
 
+    @property
+    def sample_bytes(self) -> int:
+        return math.prod(self.shape) * (4 if len(self.shape) == 1 else 1)
+
     def generator(self, *purpose: str | int) -> torch.Generator:
         """A CPU generator that depends on nothing but the run's seed and `purpose`."""
         return torch.Generator().manual_seed(derive(self.seed, "strategy", *purpose))
@@ -49,9 +55,7 @@ class Task:
         return self.epochs * self.steps_per_epoch
 
 
-class Batch(NamedTuple):
-    """Copies on the run's device, which the strategy may keep or change."""
-
+class _Batch(NamedTuple):
     x: Tensor
     """float32 features, or uint8 images (samples, channels, height, width)."""
     y: Tensor
@@ -59,6 +63,20 @@ class Batch(NamedTuple):
     task: Task
     step: int
     """From 0 within the task, counted through its epochs."""
+
+
+class Batch(_Batch):
+    """Copies on the run's device, which the strategy may keep or change."""
+
+    @property
+    def repeated(self) -> bool:
+        """Whether it belongs to a later epoch, so that its samples have come before."""
+        return self.step > 0 and self.step >= self.task.steps_per_epoch
+
+    @cached_property
+    def host_y(self) -> Tensor:
+        """The labels on the CPU. The runner fills them in, so reading them does not wait for the device."""
+        return self.y.cpu()
 
 
 class SharedStart(NamedTuple):
@@ -105,6 +123,9 @@ class Strategy(Stateful, ABC):
     """A floor that learns nothing sets this to False, gets no batches and is evaluated once."""
     exemplars: int | None = 0
     """The most samples that it keeps from one task to the next, or None for no limit. Results show it."""
+    rehearses = False
+    """Whether a few steps show how much GPU memory it needs. The runner then tries those of a later task
+    first."""
     extra_passes = 0
     """How often `revisit` is to see each finished task. Results show it."""
 
@@ -141,6 +162,16 @@ class Strategy(Stateful, ABC):
     def embed(self, x: Tensor) -> Tensor:
         """Representations (samples, features)."""
         raise NotImplementedError(f"{type(self).__name__} has no embed")
+
+    def sample_bytes(self, tasks: Sequence[Task]) -> float:
+        """The most that the samples which it gathers will take on the device. The runner checks this
+        first."""
+        return 0
+
+    @classmethod
+    def first_task_key(cls, config: Any) -> object:
+        """JSON that is equal for the configs that share their first task, or None. Sweeps plan with it."""
+        return None
 
     def shared_start(self) -> SharedStart | None:
         """Lets the runner train the first task once for several strategies."""

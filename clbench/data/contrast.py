@@ -37,8 +37,8 @@ class Source:
         self.low, self.high = min(self.low, decoded.extent[0]), max(self.high, decoded.extent[1])
 
 
-def refuse_blank(sources: dict[tuple[str, str], Source]) -> None:
-    """`sources` go by their task and their type of values."""
+def refuse_blank(sources: dict[tuple[str, str], Source], partial: bool) -> None:
+    """`sources` go by their task and their type of values. They are `partial` if the set has other images."""
     for (task, kind), source in sources.items():
         clipped = np.mean(source.clipped) > MOST_CLIPPED
         if clipped or (kind != "uint8" and source.low < source.high and _is_narrow(source.counts)):
@@ -51,7 +51,7 @@ def refuse_blank(sources: dict[tuple[str, str], Source]) -> None:
                 f"The {kind} images such as {source.example} {outcome}. Their values run from {source.low:g} "
                 f"to {source.high:g}. Set {black} and {white} in the scenario file to fit them.{own}"
             )
-    if _is_narrow(total := np.sum([source.counts for source in sources.values()], 0)):
+    if not partial and _is_narrow(total := np.sum([source.counts for source in sources.values()], 0)):
         raise UserError(
             f"The images, such as {next(iter(sources.values())).example}, all decode to nearly one value, "
             f"{np.argmax(total)} of 255. Check that they are not blank, and that they are not label masks."

@@ -7,11 +7,10 @@ and JPEG 2000 files, go to GDAL.
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import simplejpeg
-import tifffile
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -21,9 +20,13 @@ from clbench.data.blobs import Blob
 from clbench.data.colours import Colours, Decoded, Raster, to_rgb
 from clbench.data.rasters import MOST_PIXELS
 
+if TYPE_CHECKING:
+    from tifffile import TiffPageSeries
+
 TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 JPEG_2000 = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
-LOSSLESS = ("NONE", "LZW", "DEFLATE", "ADOBE_DEFLATE", "PACKBITS", "ZSTD")
+LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+"""TIFF's codes for no compression, LZW, Deflate, PackBits, the older Deflate and Zstandard."""
 
 
 class Header(NamedTuple):
@@ -44,7 +47,7 @@ def header(blob: Blob) -> Header:
             )
             orientation = page.tags.valueof("Orientation", 1)
             plain = (len(series), page.bitspersample, series.dtype.name, orientation) == (1, 8, "uint8", 1)
-            plain &= page.photometric in (1, 2) and tifffile.COMPRESSION(page.compression).name in LOSSLESS
+            plain &= page.photometric in (1, 2) and page.compression in LOSSLESS
             found = Header(width, height, plain, page.samplesperpixel in (2, 4))
         elif (driver := _deep(file)) == "JP2OpenJPEG":
             with rasters.opened(file, driver) as source:
@@ -107,9 +110,11 @@ def _start(file: IO[bytes]) -> bytes:
     return start
 
 
-def _tiff(file: IO[bytes]) -> tifffile.TiffPageSeries | None:
+def _tiff(file: IO[bytes]) -> "TiffPageSeries | None":
     if not _start(file).startswith(TIFF):
         return None
+    import tifffile
+
     series = tifffile.TiffFile(file).series[0]
     if series.sizes["width"] * series.sizes["height"] > MOST_PIXELS:
         raise Image.DecompressionBombError

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,7 @@ class Images(Inputs):
         self, pictures: Sequence[Picture], size: int | None = None, frame: "Frame | None" = None
     ) -> None:
         self.pictures, self.size, self.frame = pictures, size, frame
+        self.partial = False
         self.rows: dict[tuple[Blob, Colours], list[int]] = defaultdict(list)
         for row, picture in enumerate(pictures):
             self.rows[picture.blob, picture.colours].append(row)
@@ -92,8 +93,20 @@ class Images(Inputs):
             for blob, colours in self.rows
         )
 
-    def subset(self, rows: Sequence[int]) -> "Images":
-        return Images([self.pictures[row] for row in rows], self.size, self.frame)
+    @cached_property
+    def keys(self) -> Sequence[bytes]:
+        layout = PREPARATION_VERSION, self._shape, repr(self.frame)
+        return [bytes.fromhex(fingerprint(identity, layout)) for identity in self.identities]
+
+    def subset(self, rows: Sequence[int], partial: bool = False) -> Self:
+        subset = type(self)([self.pictures[row] for row in rows], self.size, self.frame)
+        subset.identities, subset.partial = [self.identities[row] for row in rows], partial
+        subset._headers = self._headers
+        return subset
+
+    def take(self, rows: Sequence[int]) -> NDArray[Any]:
+        pixels = b"".join(self._cut([row])[0][row] for row in rows)
+        return np.frombuffer(pixels, np.uint8).reshape(len(rows), *self._shape[::-1], 3).copy()
 
     def framed(self, frame: "Frame") -> "Images | None":
         if not self._shrunk:
@@ -163,7 +176,7 @@ class Images(Inputs):
                     sources[key] = contrast.Source(picture.blob.name, picture.colours.prefix)
                 sources[key].add(decoded, levels)
         if len(self.pictures) > 1:
-            contrast.refuse_blank(sources)
+            contrast.refuse_blank(sources, self.partial)
         self._path.with_suffix(".seconds").write_text(str(time.perf_counter() - start))
 
     def _cut(self, rows: list[int]) -> tuple[dict[int, bytes], Decoded, NDArray[np.int64]]:

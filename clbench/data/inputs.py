@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,19 @@ class Inputs(ABC):
     @abstractmethod
     def identities(self) -> Sequence[Hashable]:
         """A value for each row, which is equal for rows with the same content."""
+
+    @cached_property
+    @abstractmethod
+    def keys(self) -> Sequence[bytes]:
+        """A hash for each row, of all that decides what `load` gives for it."""
+
+    @abstractmethod
+    def subset(self, rows: Sequence[int], partial: bool = False) -> Self:
+        """With `partial`, the other rows still count, so these alone may be blank."""
+
+    def take(self, rows: Sequence[int]) -> NDArray[Any]:
+        """A few rows, without loading the others."""
+        return self.load()[list(rows)]
 
     def framed(self, frame: "Frame") -> "Inputs | None":
         """The originals in a backbone's frame, if `load` would give it less of them than it can use."""
@@ -63,5 +76,10 @@ class Array(Inputs):
     def load(self) -> NDArray[Any]:
         return self.values
 
-    def subset(self, rows: Sequence[int]) -> "Array":
-        return Array(self.values[list(rows)])
+    @cached_property
+    def keys(self) -> Sequence[bytes]:
+        shape = str(self.values.shape[1:]).encode()
+        return [hashlib.sha256(shape + row.tobytes()).digest() for row in self.values]
+
+    def subset(self, rows: Sequence[int], partial: bool = False) -> Self:
+        return type(self)(self.values[list(rows)])

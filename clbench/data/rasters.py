@@ -4,14 +4,16 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
-import tifffile
 from numpy.typing import NDArray
 from PIL.Image import DecompressionBombError
 
 from clbench.data.colours import Raster
+
+if TYPE_CHECKING:
+    from tifffile import TiffPageSeries
 
 MOST_PIXELS = 170_000_000
 """Just under Pillow's own limit. A Potsdam tile has 36 million."""
@@ -52,13 +54,13 @@ def read_with_gdal(file: IO[bytes], driver: str) -> Raster:
         return Raster(values, source.nodata, kinds[-1] == ColorInterp.alpha, driver != "PNG")
 
 
-def read_stack(series: tifffile.TiffPageSeries) -> Raster:
+def read_stack(series: "TiffPageSeries") -> Raster:
     values = np.moveaxis(series.asarray(maxworkers=1).reshape(series.shape), image_axes(series), (0, 1))
     nodata = series.keyframe.tags.valueof("GDAL_NODATA")
     return Raster(values.reshape(*values.shape[:2], -1), None if nodata is None else float(nodata))
 
 
-def image_axes(series: tifffile.TiffPageSeries) -> tuple[int, int]:
+def image_axes(series: "TiffPageSeries") -> tuple[int, int]:
     """Which axes are the height and the width.
 
     An array that was saved as it is becomes one page for each index of its first axis, whatever that means.

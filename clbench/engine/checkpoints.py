@@ -61,6 +61,11 @@ class Checkpoints:
                 note("Saved a checkpoint.")
                 raise KeyboardInterrupt
 
+    def stop_if_asked(self) -> None:
+        """For a wait, during which nothing new is there to save."""
+        if self.stopping:
+            raise KeyboardInterrupt
+
     def save(self) -> None:
         start = time.monotonic()
         with self.loop.meters.phase("checkpoint"):

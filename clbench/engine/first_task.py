@@ -16,7 +16,12 @@ from clbench.engine.meters import Meters
 
 
 def share_first_task(
-    job: Job, seed: int, start: SharedStart, meters: Meters, train: Callable[[], None]
+    job: Job,
+    seed: int,
+    start: SharedStart,
+    meters: Meters,
+    train: Callable[[], None],
+    while_waiting: Callable[[], None],
 ) -> None:
     """Leaves the network trained, by `train` or from the cache."""
     # The stored time, and the rounding, belong to one kind of machine.
@@ -36,7 +41,7 @@ def share_first_task(
         weights = {name: value.cpu().contiguous() for name, value in start.network.state_dict().items()}
         target.write_bytes(save(weights, {"seconds": str(meters.seconds["train"])}))
 
-    cached(path, write)
+    cached(path, write, while_waiting)
     if not trained:
         with reading_cache(path), safe_open(path, "pt") as file:
             start.network.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118

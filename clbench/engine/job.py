@@ -10,9 +10,13 @@ import torch
 from torch import Tensor
 
 from clbench.base.errors import UserError, unknown
+from clbench.base.files import fingerprint
 from clbench.base.settings import neutral_keys, validate
-from clbench.compute.hardware import choose_device, require_memory
+from clbench.compute.determinism import exact_kernels, seeded
+from clbench.compute.devices import choose_device, companions
+from clbench.compute.hardware import explaining_limits, require_memory
 from clbench.contract.strategy import FeatureConfig, Strategy
+from clbench.data.inputs import Array
 from clbench.discovery import libraries, registry
 from clbench.discovery.resolve import ChosenScenario
 from clbench.records.schema import BackboneInfo, run_ids
@@ -60,6 +64,8 @@ class Job:
         values = {**self.strategy.presets.get(preset or "", {}), **(settings or {})}
         self.config = validate(self.strategy.Config, defaults | values, strategy)
         self.device = choose_device(device)
+        self.devices = companions(device, self.device)
+        self.deterministic = bool(getattr(self.config, "deterministic", True))
 
         self.stream, self._listing_seconds = chosen.listed
         self.inputs = self.stream.inputs
@@ -126,22 +132,44 @@ class Job:
             found |= libraries.versions(tops, plugin.__module__.partition(".")[0] if code.own else "")
         return found
 
+    @property
+    def _extracts(self) -> bool:
+        return self.inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen
+
+    def shared_work(self, seed: int) -> tuple[str | None, str | None]:
+        """Keys that are equal for the runs that share their decoding and extraction, and their first task."""
+        backbone = self.backbone.identity if self.backbone and self._extracts else None
+        precision = isinstance(self.config, FeatureConfig) and bool(backbone) and self.config.precision
+        inputs = fingerprint(self.inputs.fingerprint, backbone, precision)[:16]
+        first_task = self.strategy.first_task_key(self.config)
+        return (
+            None if isinstance(self.inputs, Array) and not backbone else inputs,
+            fingerprint(self.input_identity, first_task, seed)[:16] if first_task else None,
+        )
+
     @cached_property
     def prepared(self) -> Prepared:
-        inputs = self.inputs
-        x = torch.from_numpy(inputs.load())
-        seconds = self._listing_seconds + inputs.preparation_seconds()
-        if not (inputs.are_images and isinstance(self.config, FeatureConfig) and self.config.frozen):
+        with exact_kernels(self.device), explaining_limits(self.device), seeded(0, self.device):
+            return self._features(self.backbone) if self.backbone and self._extracts else self._pixels()
+
+    def _pixels(self) -> Prepared:
+        x = torch.from_numpy(self.inputs.load())
+        seconds = self._listing_seconds + self.inputs.preparation_seconds()
+        if not self._extracts:
             trained = self.backbone.describe("float32", frozen=False) if self.backbone else None
             return Prepared(x, seconds, backbone=trained)
-        if self.backbone is None:
-            require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
-            mean, spread = self.scenario.pixel_statistics
-            return Prepared(x.flatten(1).float().div_(255).sub_(mean).div_(spread), seconds)
+        require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
+        mean, spread = self.scenario.pixel_statistics
+        return Prepared(x.flatten(1).float().div_(255).sub_(mean).div_(spread), seconds)
 
-        from clbench.backbones.cache import Extractor
+    def _features(self, backbone: "Backbone") -> Prepared:
+        from clbench.backbones.cache import FeatureCache
 
-        extractor = Extractor(self.backbone, x, self.device, self.config.precision == "auto")
+        assert isinstance(self.config, FeatureConfig)
         needed = None if self.strategy.learns else np.concatenate(list(self.stream.held_out.values()))
-        features = extractor.features(inputs.fingerprint, needed)
-        return Prepared(features.values, seconds, features.seconds, features.backbone)
+        found = FeatureCache(backbone, self.inputs, self.devices, self.config.precision == "auto").features(
+            needed
+        )
+        return Prepared(
+            found.values, self._listing_seconds + found.decoding_seconds, found.seconds, found.backbone
+        )

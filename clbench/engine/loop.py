@@ -13,6 +13,7 @@ from clbench.base.errors import UserError
 from clbench.base.progress import bar, duration, note
 from clbench.base.seeds import derive
 from clbench.compute.determinism import generator_states, restore_generators, seeded
+from clbench.compute.hardware import require_memory
 from clbench.contract.scenario import Rows
 from clbench.contract.strategy import Batch, Context, Strategy, Task
 from clbench.engine.feed import Feed
@@ -28,12 +29,15 @@ FORECAST_AFTER_SECONDS, FORECAST_FROM_SECONDS = 5, 900
 class Loop:
     shares_first_task = True
 
-    def __init__(self, job: Job, seed: int, meters: Meters) -> None:
+    def __init__(self, job: Job, seed: int, meters: Meters, may_hold: bool = True) -> None:
         self.job, self.seed, self.meters = job, seed, meters
         stream, config, x = job.stream, job.scenario.config, job.prepared.x
         supervised = job.spec.kind == "classification"
         self.feed = Feed(
-            x, torch.from_numpy(stream.labels) if supervised else torch.full((len(x),), -1), job.device
+            x,
+            torch.from_numpy(stream.labels) if supervised else torch.full((len(x),), -1),
+            job.device,
+            may_hold,
         )
         self.rows = list(stream.tasks.values())
         self.tasks = [
@@ -46,11 +50,16 @@ class Loop:
         context = Context(job.device, seed, tuple(shape), classes, len(self.tasks), backbone)
         with meters.phase("train"):
             self.strategy = job.strategy(job.config, context)
+        remedy = "The strategy gathers samples there. Use fewer or smaller samples, or fewer epochs."
+        require_memory(job.device, self.strategy.sample_bytes(self.tasks), remedy)
         self.predictions: list[Predictions] = []
         self.step = 0
         """Batches done in the current task, which is the first without predictions."""
 
-    def run(self, between_batches: Callable[[], None]) -> None:
+    def run(
+        self, between_batches: Callable[[], None], while_waiting: Callable[[], None] = lambda: None
+    ) -> None:
+        self.while_waiting = while_waiting
         self.between_batches, self.forecast_due = between_batches, self.job.device.type == "cpu"
         lengths = [self._length(task) + 1 for task in self.tasks]  # the evaluation is a task's last step
         self.total, done = sum(lengths), sum(lengths[: len(self.predictions)]) + self.step
@@ -75,7 +84,14 @@ class Loop:
                 strategy.begin_task(task)
         may_share = self.shares_first_task and task.index == 0 and self.step <= task.steps
         if may_share and (start := strategy.shared_start()):
-            share_first_task(self.job, self.seed, start, self.meters, lambda: self._push(task, task.steps))
+            share_first_task(
+                self.job,
+                self.seed,
+                start,
+                self.meters,
+                lambda: self._push(task, task.steps),
+                self.while_waiting,
+            )
             self.progress.initial += task.steps - self.step  # or the skipped steps would count as speed
             self.progress.update(task.steps - self.step)
             self.step = task.steps
@@ -98,8 +114,10 @@ class Loop:
         while self.step < end:
             epoch, done = divmod(self.step, task.steps_per_epoch)
             order = self.job.scenario.config.order(self.rows[task.index], self.seed, task.index, epoch)
-            for x, y in self.feed.batches(order[done * task.batch_size :], task.batch_size):
-                yield Batch(x, y, task, self.step)
+            for x, y, host_y in self.feed.batches(order[done * task.batch_size :], task.batch_size):
+                batch = Batch(x, y, task, self.step)
+                batch.host_y = host_y
+                yield batch
 
     def _forecast(self, seconds_per_step: float) -> None:
         self.forecast_due = False

@@ -9,15 +9,11 @@ from typing import NamedTuple
 from clbench.base.errors import UserError, described
 from clbench.base.files import locked, remove
 from clbench.base.progress import note
-from clbench.base.seeds import derive
 from clbench.base.settings import neutral_keys
-from clbench.compute.determinism import exact_kernels, seeded
-from clbench.compute.hardware import environment, explaining_memory
+from clbench.compute.hardware import environment
 from clbench.contract.state import retained_bytes
-from clbench.engine.checkpoints import Checkpoints
 from clbench.engine.job import Job
-from clbench.engine.loop import Loop
-from clbench.engine.meters import Meters
+from clbench.engine.training import train
 from clbench.records import index
 from clbench.records.schema import Failure, Record, Resources, Seconds, StrategyInfo
 from clbench.records.store import Results
@@ -80,21 +76,10 @@ def _recording_failure(job: Job, seed: int, results: Results) -> Iterator[None]:
 
 
 def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str | None) -> Record:
-    meters = Meters(job.device)
-    with exact_kernels(job.device), explaining_memory(job.device):
-        prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
-        with (
-            _recording_failure(job, seed, results),
-            explaining_memory(job.device),
-            seeded(derive(seed, "strategy"), job.device),
-            meters.watching_memory(),
-        ):
-            loop = Loop(job, seed, meters)
-            checkpoints = Checkpoints(checkpoint, loop)
-            checkpoints.resume()
-            retained_bytes(loop.strategy.state_dict())  # refuses a state that cannot be saved, early
-            with checkpoints.catching_signals():
-                loop.run(checkpoints.consider)
+    prepared = job.prepared  # before seeding: building a backbone draws numbers, and a cache hit does not
+    with _recording_failure(job, seed, results):
+        loop = train(job, seed, checkpoint)
+    meters = loop.meters
     with meters.phase("eval"):
         metrics = job.scenario.score(job.stream, loop.predictions)
 

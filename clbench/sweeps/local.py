@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from clbench.base.files import writing
 from clbench.base.progress import note
-from clbench.compute.hardware import choose_device
+from clbench.compute.devices import choose_device, companions
 from clbench.data.blobs import cores
 from clbench.sweeps.orders import Order, Poll
 
@@ -27,8 +27,7 @@ class Local:
 
     def __init__(self, jobs: int | None, device: str) -> None:
         chosen = choose_device(device)
-        spread = chosen.type == "cuda" and ":" not in device
-        devices = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if spread else [str(chosen)]
+        devices = list(map(str, companions(device, chosen)))
         self.free = [devices[i % len(devices)] for i in range(jobs or len(devices))]
         self.threads = max(1, min(cores(), torch.get_num_threads()) // len(self.free))
         self.waiting: list[Order] = []

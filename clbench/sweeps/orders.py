@@ -9,6 +9,7 @@ from clbench.compute.allocator import reuse_memory
 from clbench.discovery.resolve import ChosenScenario, choose_scenario
 from clbench.engine.job import Job
 from clbench.engine.runner import record_job
+from clbench.engine.training import share
 from clbench.records.schema import Failure
 from clbench.records.store import Results
 
@@ -41,6 +42,9 @@ class Order:
     """Of the scenario and the strategy, in the results."""
     libraries: frozenset[str]
     """The modules that the scenario and the strategy import."""
+    shared: tuple[str | None, str | None]
+    """Keys of the work that it may have in common with other runs: preparing its inputs, and its first
+    task."""
 
     @property
     def run_id(self) -> str:
@@ -51,15 +55,21 @@ class Order:
         return self.folder / "logs" / f"{self.run_id}.log"
 
     def carry_out(self, device: str) -> None:
-        reuse_memory()
         try:
-            job = Job(self.scenario.choose(), self.strategy, self.scenario.preset, self.settings, device)
-            if job.run_id(self.seed) != self.run_id:
-                raise UserError("Its code, data or weights changed after the sweep began. Start it again.")
-            record_job(job, self.seed, Results(self.folder), self.label)
+            record_job(self._job(device), self.seed, Results(self.folder), self.label)
         except Exception as error:
             self.fail(described(error))
             raise
+
+    def share(self, device: str, first_task: bool) -> None:
+        share(self._job(device), self.seed, Results(self.folder), first_task)
+
+    def _job(self, device: str) -> Job:
+        reuse_memory()
+        job = Job(self.scenario.choose(), self.strategy, self.scenario.preset, self.settings, device)
+        if job.run_id(self.seed) != self.run_id:
+            raise UserError("Its code, data or weights changed after the sweep began. Start it again.")
+        return job
 
     def fail(self, error: str) -> Failure:
         scenario, strategy = self.names

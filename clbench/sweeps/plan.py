@@ -77,7 +77,19 @@ class Plan:
         names = job.chosen.name, job.spec.name
         libraries = job.code.libraries | job.chosen.code.libraries
         return [
-            Order(job.run_ids(seed), title, setting, name, config, seed, label, folder, names, libraries)
+            Order(
+                job.run_ids(seed),
+                title,
+                setting,
+                name,
+                config,
+                seed,
+                label,
+                folder,
+                names,
+                libraries,
+                job.shared_work(seed),
+            )
             for seed in dict.fromkeys(sweep.seeds)
         ]
 

@@ -82,6 +82,7 @@ def test_every_truncated_cache_file_is_named(command, cli, monkeypatch, tmp_path
         file.write_bytes(content[: len(content) // 2] if file.suffix != ".seconds" else b"")
         try:
             assert cli(*command, "--force").runs[0]["metrics"] == expected
+            file.write_bytes(content)  # it was not needed
         except AssertionError as error:
             named = Path(str(error).partition("The cache entry ")[2].partition(" is damaged")[0])
             assert named.is_relative_to(tmp_path / "cache"), error

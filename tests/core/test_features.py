@@ -7,16 +7,17 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import clbench
 from clbench.backbones import cache as features
-from clbench.backbones.cache import Extractor
+from clbench.backbones import extraction
+from clbench.backbones.cache import FeatureCache
 from clbench.backbones.catalog import find_backbone
 from clbench.compute.hardware import has_bfloat16
 from clbench.discovery.resolve import choose_scenario
 from clbench.engine.job import Job
-from support.tables import image_scenario
+from support.tables import image_scenario, png
 
 CPU = torch.device("cpu")
 
@@ -48,13 +49,12 @@ def smooth_images(count, height, width):
 
 
 def extract(backbone, images, may_round=False):
-    pixels = torch.from_numpy(np.stack(images))
-    return Extractor(find_backbone(backbone), pixels, CPU, may_round).features("images")
+    return FeatureCache(find_backbone(backbone), clbench.Array(np.stack(images)), [CPU], may_round).features()
 
 
 def test_other_strategies_and_seeds_extract_nothing_but_report_the_time(job, monkeypatch):
     first = job.run()
-    monkeypatch.delattr("clbench.backbones.catalog.Backbone.network")
+    monkeypatch.delattr("clbench.backbones.backbone.Backbone.network")
     second = job.run("aef-ocl", seed=1)
     assert (first.backbone.cached, second.backbone.cached) == (False, True)
     assert second.seconds.features == first.seconds.features > 0
@@ -78,19 +78,72 @@ def test_other_weights_or_preprocessing_hit_neither_cache_nor_run(job, tmp_path)
 
 def test_an_interrupted_extraction_keeps_its_finished_shards(job, monkeypatch):
     monkeypatch.setattr(features, "SHARD", 5)
-    write, written = Extractor._write_shard, []
+    write, written = FeatureCache._write_shard, []
 
-    def fail_once(self, first, *rest):
-        write(self, first, *rest)
-        written.append(first)
-        if written == [0, 5]:
+    def fail_once(self, keys, *rest):
+        if written == [5]:
+            written.append(None)
             raise KeyboardInterrupt
+        write(self, keys, *rest)
+        written.append(len(keys))
 
-    monkeypatch.setattr(Extractor, "_write_shard", fail_once)
+    monkeypatch.setattr(FeatureCache, "_write_shard", fail_once)
     with pytest.raises(KeyboardInterrupt):
         job.run()
     job.run()
-    assert written == [0, 5, 5, 10]
+    assert written == [5, None, 5, 2]
+
+
+def test_another_order_or_an_added_image_extracts_and_decodes_only_what_is_new(job, monkeypatch, tmp_path):
+    def features():
+        found = Job(
+            choose_scenario(job.file), "slda", settings={"backbone": job.backbone, "precision": "float32"}
+        )
+        return dict(zip(found.stream.ids, found.prepared.x.tolist(), strict=True))
+
+    first, table = features(), job.file.with_suffix(".csv")
+    header, *lines = table.read_text().splitlines()
+    table.write_text("\n".join([header, *lines[::-1]]))
+    assert features() == first
+    (tmp_path / "own" / "new.png").write_bytes(png(99))
+    table.write_text("\n".join([header, "new.png,a,x,train", *lines]))
+    assert features().items() > first.items()
+    shards = [len(load_file(file)["features"]) for file in (tmp_path / "cache").rglob("*.safetensors")]
+    assert (
+        sorted(shards)
+        == sorted(len(np.load(file)) for file in (tmp_path / "cache").rglob("*.npy"))
+        == [1, 12]
+    )
+
+
+def test_extraction_halves_its_batch_until_it_fits(job, monkeypatch):
+    images, embed, most = smooth_images(9, 16, 16), extraction.Worker.embed, [1]
+
+    def limited(self, batch, *rest):
+        if len(batch) > most[0]:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return embed(self, batch, *rest)
+
+    expected = extract(job.backbone, images).values
+    monkeypatch.setattr(extraction.Worker, "embed", limited)
+    monkeypatch.setattr(features, "EXTRACTION_VERSION", -1)
+    assert torch.allclose(extract(job.backbone, images).values, expected, atol=1e-5)
+    most[0] = 0
+    with pytest.raises(clbench.UserError, match=r"even for one image.*smaller backbone"):
+        extract(job.backbone, smooth_images(9, 8, 8))
+
+
+def test_one_extraction_is_spread_over_all_devices(job, monkeypatch):
+    images, embed, used = smooth_images(16, 16, 16), extraction.Worker.embed, []
+    expected = extract(job.backbone, images).values
+    monkeypatch.setattr(features, "EXTRACTION_VERSION", -1)
+    cache = FeatureCache(find_backbone(job.backbone), clbench.Array(np.stack(images)), [CPU, CPU], False)
+    monkeypatch.setattr(
+        extraction.Worker, "embed", lambda self, *given: used.append(self) or embed(self, *given)
+    )
+    found = cache.features()
+    assert (used, torch.equal(found.values, expected)) == (cache.extractor.workers * 2, True)
+    assert found.backbone.extracted_on.startswith("2 x ")
 
 
 def test_a_damaged_entry_is_named(job, tmp_path):
@@ -109,7 +162,7 @@ def test_bfloat16_is_dropped_where_it_changes_the_features(job, monkeypatch, cap
     assert (exact.backbone.precision, rounded.backbone.precision) == ("float32", "bfloat16")
     assert not torch.equal(exact.values, rounded.values)
 
-    monkeypatch.setattr(features, "LEAST_COSINE", 1.1)
+    monkeypatch.setattr(extraction, "LEAST_COSINE", 1.1)
     monkeypatch.setattr(features, "EXTRACTION_VERSION", -1)
     assert torch.equal(extract(job.backbone, images, may_round=True).values, exact.values)
     assert "Using float32" in capsys.readouterr().err

@@ -12,7 +12,7 @@ from support.tables import image_scenario
 
 PHASES = {
     "preparing": ["survey", "Images.load"],
-    "extracting": ["Extractor.features"],
+    "extracting": ["FeatureCache.features"],
     "training": ["Loop._train", "Loop.evaluate"],
     "checkpointing": ["Checkpoints.save"],
     "recording": ["Results.put_predictions", "Results.put", "remove", "refresh"],

@@ -1,21 +1,38 @@
-"""The CUDA path against the CPU."""
+"""The CUDA path against the CPU. With CLBENCH_REHEARSE=1, the checks of the strategies run on the CPU."""
+
+import os
+import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 import clbench
-from clbench.backbones.cache import Extractor
+from clbench.backbones.cache import FeatureCache
 from clbench.backbones.catalog import find_backbone
+from clbench.compute.devices import choose_device, companions
 from clbench_plugins import clbench_strategies
 from support.speed import random_backbone
 from support.steps import assert_compiled_step_is_plain
+from support.tables import image_scenario
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICE = "cpu" if os.environ.get("CLBENCH_REHEARSE") else "cuda"
+pytestmark = pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 SPECS = clbench_strategies()
 CLASSIFIERS = [(spec.name, {}) for spec in SPECS if spec.kind == "classification"]
 ENCODERS = [spec.name for spec in SPECS if spec.kind == "self-supervised"]
+
+
+@pytest.fixture(autouse=True)
+def installed(request):
+    name = getattr(request.node, "callspec", None) and request.node.callspec.params.get("name")
+    if any(spec.name == name and ".avalanche." in spec.target for spec in SPECS) and not find_spec(
+        "avalanche"
+    ):
+        pytest.skip("needs Avalanche")
 
 
 @pytest.mark.parametrize(("name", "settings"), [*CLASSIFIERS, ("aef-ocl", {"pseudo": "expected"})])
@@ -49,7 +66,7 @@ def test_an_encoder_learns_as_on_the_cpu(name, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("name", [spec.name for spec in SPECS])
 def test_a_strategy_repeats_and_resumes_exactly(name):
-    clbench.check(name, device="cuda")
+    clbench.check(name, device=DEVICE)
 
 
 def test_the_compiled_step_is_the_plain_one_and_repeats_and_resumes():
@@ -63,9 +80,30 @@ def test_a_card_without_bfloat16(monkeypatch):
     assert record.strategy.precision == "float32"
 
 
-def test_features_are_the_cpus(tmp_path):
+def test_features_are_the_cpus_on_all_gpus(tmp_path):
     backbone = find_backbone(random_backbone(tmp_path, "vit_small_patch16_224"))
-    images = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8))
-    cpu = Extractor(backbone, images, torch.device("cpu"), False).features("cpu").values
-    cuda = Extractor(backbone, images, torch.device("cuda", 0), True).features("cuda").values
-    assert torch.cosine_similarity(cpu, cuda).min() >= 0.999
+    images = clbench.Array(np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8))
+    cpu = FeatureCache(backbone, images, [torch.device("cpu")], False).features().values
+    shutil.rmtree(tmp_path / "cache")
+    cache = FeatureCache(backbone, images, companions("auto", choose_device("auto")), True)
+    cache.extractor.batch_size = 2
+    assert torch.cosine_similarity(cpu, cache.features().values).min() >= 0.999
+    assert len(cache.extractor.workers) == min(10, torch.cuda.device_count())
+
+
+def test_fine_tuning_alexnet_needs_the_opt_out(tmp_path):
+    torch.save(torchvision.models.alexnet().state_dict(), "w.pt")
+    file, settings = (
+        image_scenario(tmp_path / "own"),
+        {"backbone": "torchvision:alexnet@64=w.pt", "finetune": True},
+    )
+    with pytest.raises(clbench.UserError, match="deterministic=false"):
+        clbench.run(file, "er", settings=settings, device="cuda")
+    assert clbench.run(file, "er", settings=settings | {"deterministic": False}, device="cuda").final
+
+
+def test_a_notebook_that_uses_torchs_newer_precision_switch(monkeypatch):
+    expected = clbench.run("digits", "er", device="cuda").predictions
+    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
+    assert clbench.run("digits", "er", device="cuda", force=True).predictions == expected
+    assert torch.backends.fp32_precision == "tf32"

@@ -5,7 +5,6 @@ CLBENCH_REHEARSE=1 runs the same code at toy sizes on the CPU.
 
 import os
 import time
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -76,7 +75,7 @@ def test_training_at_the_papers_size(name, show, monkeypatch, tmp_path):
 
 def test_the_cost_of_deterministic_kernels(show, monkeypatch, tmp_path):
     exact, first = steady_run("cosmae", tmp_path, monkeypatch, compile=False)
-    monkeypatch.setattr("clbench.compute.determinism._deterministic_cuda", nullcontext)
+    monkeypatch.setattr("clbench.compute.determinism._deterministic_cuda", lambda *_: None)
     loose, second = steady_run("cosmae", tmp_path, monkeypatch, compile=False)
     show("cosmae, not compiled", f"{exact:,.0f} images/s with deterministic kernels, {loose:,.0f} without")
     assert first.run_id == second.run_id

@@ -8,7 +8,7 @@ import sys
 import pytest
 import timm
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 import clbench
@@ -157,7 +157,7 @@ def test_frozen_takes_a_backbone_and_extracts_no_training_image(tmp_path, monkey
     save_file(timm.create_model("test_vit").state_dict(), tmp_path / "w.safetensors")
     record = clbench.run("noise", "frozen", settings={"backbone": f"test_vit={tmp_path / 'w.safetensors'}"})
     assert record.resources.parameters == record.backbone.parameters
-    assert sorted(file.stem for file in (tmp_path / "cache").rglob("*.safetensors")) == ["50", "60"]
+    assert sum(len(load_file(file)["features"]) for file in (tmp_path / "cache").rglob("*.safetensors")) == 20
 
 
 def test_a_slow_cpu_run_says_how_long_it_will_take(steps, monkeypatch, capsys):

@@ -2,11 +2,12 @@
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 import clbench
 from clbench.conformance.properties import Candidate
 from clbench_plugins import clbench_strategies
-from support.elsewhere import DEVICE, Elsewhere, Generator
+from support.elsewhere import DEVICE, Elsewhere, Generator, _there
 from support.speed import random_backbone
 from support.tables import image_scenario
 
@@ -56,3 +57,45 @@ def test_a_backbone_keeps_to_its_device(settings, elsewhere, monkeypatch, tmp_pa
     monkeypatch.setattr("clbench.compute.kernels._packed", lambda linear: linear.forward)
     settings = settings | {"backbone": random_backbone(tmp_path, "test_vit")}
     assert clbench.run(image_scenario(tmp_path / "own"), "er", settings=settings).backbone
+
+
+class Watching(TorchFunctionMode):
+    """Notes what would make the host wait for a device, and copies that MPS could make from freed memory."""
+
+    def __init__(self):
+        super().__init__()
+        self.waits, self.hasty = [], []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ in ("tolist", "item", "cpu", "__bool__", "__int__", "nonzero") and _there(
+            args[0]
+        ):
+            self.waits.append(function.__name__)
+        if (kwargs or {}).get("non_blocking"):
+            self.hasty.append(function.__name__)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("er", {}), ("er-ace", {}), ("er", {"hidden": [4]}), ("lump", {"mix_each_image": True})],
+)
+def test_a_step_of_replay_does_not_wait_for_the_device(name, settings, elsewhere, monkeypatch):
+    candidate, watching = Candidate(name, settings, "auto"), Watching()
+    observe = candidate.strategy.observe
+
+    def watched(self, batch):
+        with watching:
+            observe(self, batch)
+
+    monkeypatch.setattr(candidate.strategy, "observe", watched)
+    candidate.run()
+    assert (watching.waits, watching.hasty) == ([], [])
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+def test_only_cuda_gets_copies_that_do_not_block(finetune, tmp_path):
+    with Watching() as watching:
+        settings = {"backbone": random_backbone(tmp_path, "test_vit"), "finetune": finetune}
+        clbench.run(image_scenario(tmp_path / "own"), "er", settings=settings, device="cpu")
+    assert watching.hasty == []

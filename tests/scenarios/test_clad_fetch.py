@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import os
+import re
 import sys
 
 import pytest
@@ -91,7 +93,7 @@ def test_a_new_folder_receives_everything(server, cli, tmp_path):
 def test_an_interrupted_download_continues(server, cli, refused, tmp_path):
     server.cut = 2**20 + 5
     assert "Run the command again" in refused("data", "fetch", "clad", "--yes")
-    assert not downloaded(tmp_path)
+    assert downloaded(tmp_path) == ["annotations.zip"]
     server.cut = None
     cli("data", "fetch", "clad", "--yes")
     assert any(wanted for name, wanted in server.requests if name == "frames")
@@ -100,15 +102,59 @@ def test_an_interrupted_download_continues(server, cli, refused, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message", "kept"),
     [
-        ("frames", b"<html>Quota exceeded", "has the checksum", []),
-        ("stamps", b"<html>Sign in", "not a zip archive", ["labeled_trainval.tar"]),
-        ("stamps", None, "404", ["labeled_trainval.tar"]),
+        (
+            "frames",
+            b"<html>Quota exceeded",
+            "has the checksum.*kept as",
+            ["annotations.zip", "labeled_trainval.tar.unverified"],
+        ),
+        ("frames", None, "404", ["annotations.zip"]),
+        (
+            "stamps",
+            b"<html>Sign in",
+            "not a zip archive",
+            ["annotations.zip.unverified", "labeled_trainval.tar"],
+        ),
     ],
 )
-def test_a_wrong_download_is_not_kept(name, content, message, kept, server, refused, tmp_path):
+def test_a_wrong_download_is_set_aside_and_stops_no_other(
+    name, content, message, kept, server, refused, tmp_path
+):
     del server.files[name]
     server.files |= {name: content} if content else {}
     error = refused("data", "fetch", "clad", "--yes")
-    assert message in error
+    assert re.search(message, error)
     assert "in a browser" in error
     assert downloaded(tmp_path) == kept
+
+
+def test_a_host_that_ignores_ranges_is_asked_from_the_start(server, cli, refused, tmp_path):
+    server.cut = 2**20 + 5
+    refused("data", "fetch", "clad", "--yes")
+    server.cut, server.ignores_ranges = None, True
+    cli("data", "fetch", "clad", "--yes")
+    assert (tmp_path / "data/clad/labeled_trainval.tar").read_bytes() == server.files["frames"]
+
+
+def test_a_partial_file_that_is_complete_is_used(server, cli, refused, tmp_path):
+    server.cut = 2**20 + 5
+    refused("data", "fetch", "clad", "--yes")
+    (part,) = (tmp_path / "data").rglob("*.part")
+    part.write_bytes(server.files["frames"])
+    cli("data", "fetch", "clad", "--yes")
+    assert (tmp_path / "data/clad/labeled_trainval.tar").read_bytes() == server.files["frames"]
+
+
+def test_a_busy_host_is_tried_again_by_clbenchs_own_name_and_others_may_read_the_file(server, cli, tmp_path):
+    server.busy, before = 2, os.umask(0o022)
+    try:
+        cli("data", "fetch", "clad", "--yes")
+    finally:
+        os.umask(before)
+    assert server.agent.startswith("clbench/")
+    assert (tmp_path / "data/clad/annotations.zip").stat().st_mode & 0o044 == 0o044
+
+
+def test_the_size_of_the_remote_sensing_data_is_given_before_asking(cli, monkeypatch):
+    answer(monkeypatch, "n\n")
+    assert "about 16 GB" in cli("data", "fetch", "rs", code=2).err.partition("[y/N]")[0]

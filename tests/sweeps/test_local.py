@@ -128,6 +128,7 @@ def test_runs_are_spread_over_the_gpus(monkeypatch):
         "clbench.sweeps.local.choose_device", lambda name: torch.device("cuda", int(name[5:] or 0))
     )
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 0))
     assert Local(None, "auto").free == ["cuda:0", "cuda:1"]
     assert Local(3, "cuda").free == ["cuda:0", "cuda:1", "cuda:0"]
     assert Local(2, "cuda:1").free == ["cuda:1", "cuda:1"]

@@ -1,13 +1,18 @@
 """Sweep files and flags, up to the runs that they give."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import clbench
 from clbench.cli.options import parse_grid
-from clbench.sweeps.definition import define
+from clbench.sweeps import slurm
+from clbench.sweeps.definition import Sweep, define
 from clbench.sweeps.plan import Plan
+from support.speed import sequence_scenario
 from support.tables import image_scenario
+from support.toys import SMALL_MAE
 
 SWEEPS = Path(__file__).parents[2] / "sweeps"
 FILE = """
@@ -99,3 +104,25 @@ def test_the_papers_sweeps_are_valid(name, runs):
     file = SWEEPS / "papers" / f"{name}.toml"
     assert define(file, {})[0].scenario in ("clad", "rs")
     assert len({order.run_id for order in Plan(*define(file, given), Path()).orders}) == runs
+
+
+def test_on_a_cluster_each_shared_first_task_has_a_job_that_its_runs_wait_for(monkeypatch, tmp_path):
+    submitted = []
+
+    def submit(self, task, orders, after, at_once):
+        submitted.append((task.stage, len(orders), after))
+        return [
+            SimpleNamespace(job_id=f"{len(submitted)}_{i}", paths=SimpleNamespace(stdout="out"))
+            for i in range(len(orders))
+        ]
+
+    monkeypatch.setattr(slurm.shutil, "which", str)
+    monkeypatch.setattr(slurm, "_ask", lambda program, *_: "gpu:1" if program == "sinfo" else "")
+    monkeypatch.setattr(slurm, "_remember", lambda job, log: job.job_id)
+    monkeypatch.setattr(slurm.Cluster, "_submit", submit)
+    names, file = ["mae", "lump", "cosmae"], sequence_scenario(tmp_path / "own", 8, [6, 6])
+    orders = Plan(
+        Sweep(scenario=str(file), strategies=names, seeds=[0, 1], set=SMALL_MAE), names, tmp_path / "results"
+    ).orders
+    slurm.Cluster(clbench.Slurm(partition="gpu"), None, "auto").submit(orders)
+    assert submitted == [(0, 1, None), (1, 1, "1_0"), (1, 1, "1_0"), (None, 3, "2_0"), (None, 3, "3_0")]

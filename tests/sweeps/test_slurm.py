@@ -10,6 +10,8 @@ import pytest
 
 from clbench.sweeps.slurm import Cluster
 from support import slow
+from support.speed import sequence_scenario
+from support.toys import SMALL_MAE
 
 PARTITION = os.environ.get("CLBENCH_TEST_PARTITION")
 pytestmark = pytest.mark.skipif(not PARTITION, reason="set CLBENCH_TEST_PARTITION to a Slurm partition")
@@ -80,3 +82,41 @@ def test_failed_jobs_cost_only_themselves(cli):
 )
 def test_what_slurm_cannot_give_is_explained(flags, message, cli):
     assert message in cli("sweep", "--scenario", "digits", "--strategy", "slda", *flags, code=2).err
+
+
+def test_runs_wait_for_their_shared_work_in_the_queue_and_not_on_a_node(cli, monkeypatch, tmp_path):
+    file, waiting, poll = sequence_scenario(tmp_path / "own", 8, [6, 6]), {}, Cluster.poll
+
+    def watch(self):
+        lines = slurm("squeue", "--array", "--noheader", "--format=%i %E").splitlines()
+        waiting.update(line.split() for line in lines if "afterany" in line)
+        return poll(self)
+
+    monkeypatch.setattr(Cluster, "poll", watch)
+    command = [
+        "sweep",
+        "--scenario",
+        file,
+        "--scenario-set",
+        "epochs=2",
+        "--seed",
+        0,
+        "--device",
+        "cpu",
+        "--json",
+    ]
+    command += [
+        "--strategy",
+        "mae",
+        "--strategy",
+        "lump",
+        *(f"--set={key}={value}" for key, value in SMALL_MAE.items()),
+    ]
+    runs = cli(*command, "--slurm", PARTITION, "--memory", "2G").runs
+    assert (len(waiting), len(set(waiting.values()))) == (
+        3,
+        2,
+    )  # the first task behind the decoding, and two runs behind it
+    logs = [Path(f"results/logs/{run['run_id']}.log").read_text() for run in runs]
+    assert [("Reusing" in log, "Waiting for" in log) for log in logs] == [(True, False)] * 2
+    assert not list(Path("results/checkpoints").glob("*.pt"))

@@ -49,7 +49,7 @@ class Blockwise(Strategy):
         return "1" if epochs == 1 else None  # version 1 counted a sample once in each epoch
 
     def observe(self, batch: Batch) -> None:
-        if batch.step >= batch.task.steps_per_epoch:
+        if batch.repeated:
             return  # the sums are complete after one epoch
         self.waiting.append(batch)
         self.waiting_rows += len(batch.y)

@@ -1,7 +1,7 @@
 """Runs Avalanche's trainer, with any of its plugins, on what the runner has pushed."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -61,6 +61,9 @@ class Wrapped(Sgd):
 
     def rebuild(self) -> None:
         """Makes the `unsaved` attributes of `self.method` from its other ones."""
+
+    def sample_bytes(self, tasks: Sequence[Task]) -> float:
+        return max(task.samples * (task.epochs + 1) for task in tasks) * self.context.sample_bytes
 
     def begin_task(self, task: Task) -> None:
         self.trainer.train_mb_size = task.batch_size

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from clbench import Context, FeatureConfig, Strategy
+from clbench import Context, FeatureConfig, Neutral, Strategy
 from clbench_plugins.presets import PAPER_PRESETS
 
 torch.optim.SGD([torch.zeros(1)])  # the first optimiser takes seconds to import, which are no training time
@@ -25,6 +25,8 @@ class SgdConfig(FeatureConfig):
     """Widths of the head's hidden layers, such as [400,400]; without any it is linear."""
     dropout: float = Field(0.0, ge=0, lt=1)
     """After each hidden layer."""
+    deterministic: Annotated[bool, Neutral(True)] = True
+    """Allow only deterministic kernels on CUDA. Fine-tuning VGG or AlexNet needs false."""
 
     @property
     def frozen(self) -> bool:

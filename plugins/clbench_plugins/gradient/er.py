@@ -32,7 +32,7 @@ class Er(Sgd):
     def observe(self, batch: Batch) -> None:
         x, y = self.memory.sample(self.config.replay)
         self.descend(torch.cat([batch.x, x]), torch.cat([batch.y, y]), self.mask(batch.y, len(y)))
-        if batch.step < batch.task.steps_per_epoch:  # a later epoch would store the same samples again
+        if not batch.repeated:
             self.memory.add(batch)
 
     def mask(self, new: Tensor, replayed: int) -> Tensor | None:

@@ -1,6 +1,7 @@
 """An upper bound, which is no continual learner: it keeps every sample and starts afresh after each task."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from pydantic import PositiveInt
@@ -31,8 +32,11 @@ class Joint(Sgd):
         self.x: list[Tensor] = []
         self.y: list[Tensor] = []
 
+    def sample_bytes(self, tasks: Sequence[Task]) -> float:
+        return 2 * sum(task.samples for task in tasks) * self.context.sample_bytes
+
     def observe(self, batch: Batch) -> None:
-        if batch.step < batch.task.steps_per_epoch:
+        if not batch.repeated:
             self.x.append(batch.x)
             self.y.append(batch.y)
 

@@ -40,6 +40,7 @@ class Mae(Strategy):
     config: MaeConfig
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {}, "tiny": TINY}
     small_preset = "tiny"
+    rehearses = True
     check_settings: ClassVar[Mapping[str, Any]] = SMALLEST
     shares_first_task: ClassVar[bool] = True
     transient: ClassVar[tuple[str, ...]] = (
@@ -142,11 +143,14 @@ class Mae(Strategy):
         masks = self.fixed_masks[x.flatten(1).sum(1) % FIXED_MASKS]
         return self.network(self.views.whole(x), masks)[0]  # type: ignore[no-any-return]
 
+    @classmethod
+    def first_task_key(cls, config: MaeConfig) -> object:
+        settings = config.model_dump(include=set(MaeConfig.model_fields))
+        return [source_fingerprint(Mae), settings] if cls.shares_first_task else None
+
     def shared_start(self) -> SharedStart | None:
-        if not self.shares_first_task:
-            return None
-        settings = self.config.model_dump(include=set(MaeConfig.model_fields))
-        return SharedStart([source_fingerprint(Mae), settings, self.precision], self.network)
+        key = self.first_task_key(self.config)
+        return SharedStart([key, self.precision], self.network) if key else None
 
     def artifacts(self) -> dict[str, bytes]:
         return export(self.network.encoder, self.config, self.context.shape[0])

@@ -6,6 +6,7 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
+from clbench import to_device
 from clbench_plugins.mae.memory import MemoryConfig, Remembering
 
 
@@ -26,7 +27,7 @@ class Lump(Remembering, shares_first_task=True):
         lambda1: Tensor | float
         if self.config.mix_each_image:
             draws = torch.from_numpy(self.dice.beta(alpha, alpha, (len(x), 1, 1, 1)))
-            lambda1 = draws.float().to(x.device, non_blocking=True)
+            lambda1 = to_device(draws.float(), x.device)
         else:
             lambda1 = self.dice.beta(alpha, alpha)
         return lambda1 * x + (1 - lambda1) * old  # Eq. 2

@@ -1,5 +1,7 @@
 """A memory of earlier images, shared equally among the tasks, and the MAE that keeps one."""
 
+from collections.abc import Sequence
+
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
@@ -67,6 +69,10 @@ class Remembering(Mae):
         super().__init__(config, context)
         self.memory = Memory(config.memory, context)
         self.exemplars = config.memory
+
+    def sample_bytes(self, tasks: Sequence[Task]) -> float:
+        kept = min(self.exemplars or 0, sum(task.samples for task in tasks))
+        return 3 * kept * self.context.sample_bytes  # while the memory is rearranged
 
     def revisit(self, batch: Batch) -> None:
         if len(images := self.memory.select(batch)):

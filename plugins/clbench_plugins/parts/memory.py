@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clbench import Batch, Context, Stateful
+from clbench import Batch, Context, Stateful, to_device
 
 
 class Memory(Stateful):
@@ -24,9 +24,9 @@ class Memory(Stateful):
         """Whether the group has been among the largest in a full memory. From then on it cannot grow."""
 
     def add(self, batch: Batch) -> None:
-        for row, label in enumerate(batch.y.tolist()):
+        for row, label in enumerate(batch.host_y.tolist()):
             if (slot := self._place(label if self.balanced else 0)) is not None:
-                self.x[slot], self.y[slot] = batch.x[row], label
+                self.x[slot], self.y[slot] = batch.x[row], batch.y[row]
 
     def _place(self, group: int) -> int | None:
         self.arrived[group] += 1
@@ -48,5 +48,5 @@ class Memory(Stateful):
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Without replacement; fewer if there are not that many."""
         slots = random.sample(range(self.size), min(count, self.size))
-        index = torch.from_numpy(np.array(slots, np.int64)).to(self.y.device, non_blocking=True)
+        index = to_device(torch.from_numpy(np.array(slots, np.int64)), self.y.device)
         return self.x.index_select(0, index), self.y.index_select(0, index)

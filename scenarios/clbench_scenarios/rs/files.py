@@ -48,7 +48,11 @@ class Collection:
             for name, md5 in sources.TREESATAI_MD5.items():
                 if name not in species:
                     file = f"aerial_60m_{name}.zip"
-                    wanted[file] = (f"{sources.TREESATAI_URL}/{file}", f"TreeSatAI, {name}", f"md5:{md5}")
+                    wanted[file] = (
+                        f"{sources.TREESATAI_URL}/{file}",
+                        f"TreeSatAI, {name} (its 20 files are about 16 GB in all)",
+                        f"md5:{md5}",
+                    )
         if not self.files["ucmerced"]:
             wanted["UCMerced_LandUse.zip"] = (
                 sources.UC_MERCED_URL,
@@ -68,7 +72,7 @@ class Collection:
         """The given folder only if it holds nothing but our own downloads."""
         if not self.given:
             return self.own
-        ours = re.compile(r"(aerial_60m_\w+|UCMerced_LandUse|multilabels)\.zip")
+        ours = re.compile(r"(aerial_60m_\w+|UCMerced_LandUse|multilabels)\.zip(\.unverified)?")
         names = (file.name for file in self.given.glob("*"))
         return self.given if all(is_litter(name) or ours.fullmatch(name) for name in names) else self.own
 
