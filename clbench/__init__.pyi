@@ -22,8 +22,10 @@ from clbench.conformance.properties import check as check
 from clbench.contract.scenario import Scenario as Scenario
 from clbench.contract.scenario import ScenarioConfig as ScenarioConfig
 from clbench.contract.scenario import Stream as Stream
+from clbench.contract.specs import Figure as Figure
 from clbench.contract.specs import Limits as Limits
 from clbench.contract.specs import Reported as Reported
+from clbench.contract.specs import Reproduction as Reproduction
 from clbench.contract.specs import ScenarioSpec as ScenarioSpec
 from clbench.contract.specs import StrategySpec as StrategySpec
 from clbench.contract.specs import hookimpl as hookimpl
@@ -50,6 +52,7 @@ from clbench.protocols.classification import Classification as Classification
 from clbench.protocols.classification import Sample as Sample
 from clbench.protocols.classification import labelled_stream as labelled_stream
 from clbench.protocols.classification import natural as natural
+from clbench.protocols.cuts import ClassificationConfig as ClassificationConfig
 from clbench.protocols.leaks import without_leaks as without_leaks
 from clbench.protocols.probe import Patch as Patch
 from clbench.protocols.probe import SelfSupervised as SelfSupervised

@@ -12,6 +12,8 @@ from torchvision import datasets
 
 from clbench.cli import main
 from clbench.discovery import loading, registry
+from clbench_scenarios.classic import cifar, photographs
+from clbench_scenarios.classic.copies import Published
 from support import forks, toys
 from support.server import serving
 
@@ -39,7 +41,15 @@ def folders(tmp_path, monkeypatch):
     for source in (datasets.MNIST, datasets.FashionMNIST):
         monkeypatch.setattr(source, "mirrors", ["unset://mirror/"])
     monkeypatch.setattr("clbench.data.download.PAUSES", (0, 0))
-    monkeypatch.setattr(datasets.CIFAR100, "url", "unset://cifar")
+    for source in (
+        cifar.SplitCifar10,
+        cifar.SplitCifar100,
+        *Published.__subclasses__(),
+        *photographs.ByClass.__subclasses__(),
+    ):
+        monkeypatch.setattr(
+            source, "url", f"unset://host/{getattr(source, 'url', '').rpartition('/')[2]}", raising=False
+        )
 
 
 @pytest.fixture(autouse=True)

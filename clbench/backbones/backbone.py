@@ -29,6 +29,16 @@ class Preprocessing:
         side = self.frame.resize[1] * size // self.frame.crop[1]
         return replace(self, frame=replace(self.frame, resize=(side, side), crop=(size, size)))
 
+    def as_in(self, code: str) -> "Preprocessing":
+        """PILOT and RanPAC resize bicubically, and leave the pixels between 0 and 1."""
+        if code == "published":
+            return self
+        height, width = crop = self.frame.crop
+        cropped = Frame((height * 256 // 224, width * 256 // 224), crop, "bicubic")
+        return Preprocessing(
+            cropped if code == "pilot" else Frame(crop, crop, "bicubic", "squash"), (0.0,) * 3, (1.0,) * 3
+        )
+
     def described(self) -> dict[str, Any]:
         """As the record holds it. It is part of the identity, so the usual case must keep its form."""
         frame = self.frame

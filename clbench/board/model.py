@@ -98,9 +98,11 @@ class Board:
     id: str
     rows: list[Row]
 
-    @property
+    @cached_property
     def scenario(self) -> ScenarioInfo:
-        return self.rows[0].first.scenario
+        """With the notes as they were last written."""
+        runs = (run for row in self.rows for run in row.runs)
+        return max(runs, key=lambda run: run.noted or run.finished).scenario
 
     @property
     def settings(self) -> list[str]:

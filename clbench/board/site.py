@@ -23,8 +23,8 @@ STATIC = files("clbench.board") / "static"
 SIGNATURE = b'<meta name="generator" content="clbench">'
 # For the metric that ranks a board: the one that is plotted over the tasks, and those shown beside it.
 COMPANIONS = {
-    "final_accuracy": ("seen_accuracy", ["average_accuracy", "forgetting"]),
-    "amca": ("mean_class_accuracy", ["mean_class_accuracy"]),
+    "final_accuracy": ("seen_accuracy", ["average_accuracy", "anytime_accuracy", "forgetting"]),
+    "amca": ("mean_class_accuracy", ["mean_class_accuracy", "anytime_accuracy"]),
     "micro_map": ("micro_map", ["macro_map", "reconstruction_forgetting"]),
 }
 

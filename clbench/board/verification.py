@@ -94,13 +94,18 @@ def _verify_records(bundle: Results, verdict: Verdict, data: Sequence[Path], fil
     if not sound:
         return
     try:
-        scenario, stream = _at_hand(sound[0].scenario, data, files)
+        scenario, data_set, other_version = _at_hand(sound[0].scenario, data, files)
     except NotAtHand as obstacle:
         verdict.obstacle = str(obstacle)
         return
     for record in sound:
-        if fault := _score_fault(record, bundle, scenario, stream):
-            faults.append(f"run {record.run_id}: {fault}")
+        if fault := _score_fault(
+            record, bundle, scenario, scenario.cut_into_tasks(data_set, record.seed), bool(other_version)
+        ):
+            if other_version:  # which may score differently by right
+                verdict.obstacle = other_version
+            else:
+                faults.append(f"run {record.run_id}: {fault}")
         else:
             cached(rescored_mark(record), Path.touch)
             verdict.rescored += 1
@@ -122,12 +127,15 @@ def _record_fault(record: Record, bundle: Results) -> str | None:
     return None
 
 
-def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> tuple[Scenario, Stream]:
-    """The scenario on the very same data. A record never chooses which file is opened."""
-    if info.name == info.plugin and not info.name.lower().endswith(".toml"):
+def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> tuple[Scenario, Stream, str]:
+    """The scenario on the very same data, and a remark if its version differs.
+
+    A record never chooses which file is opened.
+    """
+    if info.name == info.plugin and not info.name.lower().endswith(".toml") and ".py:" not in info.name:
         names = [info.name]
     elif not (names := [file for file in files if scenario_name(file) == info.name]):
-        raise NotAtHand("it comes from a scenario file. Name that with --scenario FILE.toml.")
+        raise NotAtHand("it comes from a scenario file. Name that with --scenario FILE.")
     obstacle = "its data was not found. Name the folder with --data DIR."
     for name in names:
         try:
@@ -142,23 +150,28 @@ def _at_hand(info: ScenarioInfo, data: Sequence[Path], files: Sequence[str]) -> 
         for folder in (chosen.scenario.data, *data):
             with suppress(UserError):
                 scenario = type(chosen.scenario)(config, folder)
-                if (version := chosen.version(stream := scenario.stream())) != info.version:
-                    obstacle = f"it has version {info.version} of {info.plugin}, but {version} is installed."
-                elif stream.fingerprint != info.fingerprint:
-                    found, wanted = stream.fingerprint[:8], info.fingerprint[:8]
-                    obstacle = f"the data here is {found}, but the board's is {wanted}."
-                else:
-                    return scenario, stream
+                version = chosen.version(scenario.cut_into_tasks(stream := scenario.stream(), 0))
+                other = f"it has version {info.version} of {info.plugin}, but {version} is installed."
+                other = "" if version == info.version else other
+                if stream.fingerprint == info.fingerprint:
+                    return scenario, stream, other
+                found, wanted = stream.fingerprint[:8], info.fingerprint[:8]
+                obstacle = other or f"the data here is {found}, but the board's is {wanted}."
     raise NotAtHand(obstacle)
 
 
-def _score_fault(record: Record, bundle: Results, scenario: Scenario, stream: Stream) -> str | None:
+def _score_fault(
+    record: Record, bundle: Results, scenario: Scenario, stream: Stream, may_add: bool
+) -> str | None:
     if record.scenario.tasks != list(stream.tasks):
         return "its tasks are not the scenario's"
     try:
         metrics = scenario.score(stream, bundle.predictions(record))
     except Exception as error:
         return f"its predictions cannot be scored ({type(error).__name__}: {error})"
+    if may_add:  # a later version may have more metrics
+        claimed_names = {metric.name for metric in record.metrics}
+        metrics = [metric for metric in metrics if metric.name in claimed_names]
     if len(metrics) != len(record.metrics):
         return "it does not have the scenario's metrics"
     for found, claimed in zip(metrics, record.metrics, strict=True):

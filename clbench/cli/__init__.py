@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import typer
 
 from clbench.base.errors import UserError
-from clbench.cli import boards, check, data, listing, plugin, results, run, sweep
+from clbench.cli import boards, cache, check, data, listing, plugin, reproduce, results, run, sweep
 
 app = typer.Typer(
     help="A benchmark harness for continual learning.",
@@ -18,11 +18,13 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("sweep")(sweep.sweep)
+app.command("reproduce")(reproduce.reproduce)
 app.command("list")(listing.show)
 app.add_typer(data.app, name="data")
 app.command("results")(results.show)
 for command in (boards.compare, boards.leaderboard, boards.submit, boards.verify):
     app.command()(command)
+app.command("cache")(cache.cache)
 app.command("check")(check.check)
 app.command("new-plugin")(plugin.new_plugin)
 

@@ -57,7 +57,7 @@ def fetch(
     if inventory := scenario.inventory():  # some of it may have to be got by hand
         print(*inventory, sep="\n")
         return
-    stream = scenario.stream()
+    stream = scenario.cut_into_tasks(scenario.stream(), 0)
     print(f"Ready: {len(stream.ids):,} samples in {len(stream.tasks)} tasks.", *stream.notes, sep="\n")
 
 
@@ -67,7 +67,7 @@ def check(name: Name, data: options.Data = None, settings: options.ScenarioSetti
     scenario = _scenario(name, data, settings)
     for line in scenario.inventory():
         print(line)
-    stream = scenario.stream()
+    stream = scenario.cut_into_tasks(listed := scenario.stream(), 0)
     reuse_memory()
     stream.inputs.load()
     titles, parts = (
@@ -78,7 +78,7 @@ def check(name: Name, data: options.Data = None, settings: options.ScenarioSetti
     by_class = [[label, *(count[label] if count else None for count in counts)] for label in stream.classes]
     print_table(["", *titles], [*by_class, ["all", *map(len, parts)]])
     print(
-        f"\nTasks: {', '.join(stream.tasks)}", f"Fingerprint: {stream.fingerprint}", *stream.notes, sep="\n"
+        f"\nTasks: {', '.join(stream.tasks)}", f"Fingerprint: {listed.fingerprint}", *stream.notes, sep="\n"
     )
 
 
@@ -87,11 +87,11 @@ def samples(
     name: Name,
     data: options.Data = None,
     settings: options.ScenarioSettings = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Matters only if the scenario shuffles.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed that orders the samples and classes.")] = 0,
 ) -> None:
     """Print the stream as CSV: one epoch of training rows in order, then the rows that are scored."""
     scenario = _scenario(name, data, settings)
-    stream = scenario.stream()
+    stream = scenario.cut_into_tasks(scenario.stream(), seed)
     parts = [
         ("train", str(task + 1), scenario.config.order(rows, seed, task, 0))
         for task, rows in enumerate(stream.tasks.values())

@@ -23,7 +23,7 @@ def show(name: Annotated[str | None, typer.Argument(help="A scenario or strategy
         for spec in matches:
             _describe(spec)
     elif ".py" in name:
-        _describe(installed.strategy(name))
+        _describe(installed.class_in_file(name))
     else:
         raise unknown("scenario or strategy", name, {spec.name for spec in specs})
 

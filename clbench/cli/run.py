@@ -23,7 +23,9 @@ MOST_CLASSES = 40
 
 @options.resumable
 def run(
-    scenario: Annotated[str, typer.Option(metavar="NAME|FILE.toml", help="`clbench list` shows the names.")],
+    scenario: Annotated[
+        str, typer.Option(metavar="NAME|FILE.toml|FILE.py:CLASS", help="`clbench list` shows the names.")
+    ],
     strategy: Annotated[
         str, typer.Option(metavar="NAME|FILE.py:CLASS", help="`clbench list` shows the names.")
     ],

@@ -13,15 +13,16 @@ from torch import Tensor
 
 from clbench.base.errors import described
 from clbench.compute.determinism import exact_kernels, seeded
-from clbench.conformance.streams import AWKWARD, USUAL, Counts, Trial
+from clbench.conformance.streams import AWKWARD, EVEN, USUAL, Counts, Trial
 from clbench.contract.specs import ScenarioSpec
 from clbench.contract.state import retained_bytes, tensors
 from clbench.contract.strategy import Strategy, Task
 from clbench.discovery import registry
 from clbench.discovery.resolve import ChosenScenario
 from clbench.engine.job import Job
-from clbench.engine.loop import Loop, Questions
+from clbench.engine.loop import Loop
 from clbench.engine.meters import Meters
+from clbench.engine.questions import Questions
 from clbench.records.schema import Predictions
 
 RESUMES = 6
@@ -51,8 +52,8 @@ class Candidate:
         self.strategy, _ = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
         self.usual = self.job(USUAL)
 
-    def job(self, counts: Counts) -> Job:
-        scenario = Trial(counts, self.spec.kind == "classification", self.strategy.check_settings)
+    def job(self, counts: Counts, **protocol: Any) -> Job:
+        scenario = Trial(counts, self.spec.kind == "classification", self.strategy.check_settings, **protocol)
         chosen = ChosenScenario("check", ScenarioSpec("check", "1", "", kind=self.spec.kind), scenario)
         return Job(chosen, self.given, settings=self.settings, device=self.device)
 
@@ -75,7 +76,9 @@ class Candidate:
 
     def ask(self, loop: Loop, rows: Sequence[int]) -> Any:
         """Questions the strategy again after its last task."""
-        questions = Questions(self.spec.name, loop.strategy, loop.feed, loop.tasks[-1])
+        questions = Questions(
+            self.spec.name, loop.strategy, loop.feed, loop.tasks[-1], np.concatenate(loop.rows)
+        )
         with exact_kernels(loop.job.device), seeded(1, loop.job.device), loop.strategy.evaluating():
             method = "classify" if self.spec.kind == "classification" else "embed"
             return questions(method, loop.job.stream.held_out["test"][list(rows)])
@@ -114,8 +117,7 @@ class Candidate:
         loop = self.run()
         together = self.ask(loop, range(8))
         alone = np.concatenate([self.ask(loop, [row]) for row in range(8)])
-        scale = np.abs(together[np.isfinite(together)]).max(initial=0)
-        if not np.allclose(together, alone, rtol=0, atol=1e-3 * scale):
+        if not _close(together, alone):
             raise Fault("a sample's answer differs when it comes alone. Use no batch statistics or dropout.")
 
     def late_and_rare_classes_do_no_harm(self) -> None:
@@ -133,6 +135,27 @@ class Candidate:
         sizes = [retained_bytes(loop.strategy.state_dict()) for loop in (short, long)]
         if sizes[1] > sizes[0]:
             raise Fault(f"its state grows with the stream, from {sizes[0]:,} to {sizes[1]:,} bytes.")
+
+    def it_answers_inside_a_task_if_it_says_so(self) -> None:
+        if not self.strategy.answers_inside_task:
+            return
+        plain = self.run(self.job(EVEN, epochs=1)).predictions
+        for ours, theirs in zip(
+            self.run(self.job(EVEN, epochs=1, eval_every=10)).predictions, plain, strict=True
+        ):
+            if not _close(theirs["answers"], ours["answers"]):
+                raise Fault("evaluations inside a task change its result. Keep what they compute apart.")
+            if not _close(ours["answers"], ours["anytime_answers"][-1]):
+                raise Fault("end_task changes its answers. Declare answers_inside_task = False.")
+
+    def it_needs_no_boundaries_if_it_says_so(self) -> None:
+        if self.strategy.needs_boundaries is not False or self.strategy.answers_inside_task is False:
+            return
+        told, hidden = (
+            self.run(self.job(USUAL, epochs=1, boundaries=flag)).predictions for flag in (True, False)
+        )
+        if not all(_close(a["answers"], b["answers"]) for a, b in zip(told, hidden, strict=True)):
+            raise Fault("its answers change when the tasks are hidden. Declare needs_boundaries = True.")
 
     def a_shared_first_task_is_the_same(self) -> None:
         if not (ours := self.first_task()):
@@ -173,12 +196,20 @@ PROPERTIES = (
     Candidate.a_prediction_does_not_depend_on_its_batch,
     Candidate.late_and_rare_classes_do_no_harm,
     Candidate.declared_memory_is_kept,
+    Candidate.it_answers_inside_a_task_if_it_says_so,
+    Candidate.it_needs_no_boundaries_if_it_says_so,
     Candidate.a_shared_first_task_is_the_same,
 )
 
 
 def _same(first: Sequence[Predictions], second: Sequence[Predictions]) -> bool:
     return all(np.array_equal(a["answers"], b["answers"]) for a, b in zip(first, second, strict=True))
+
+
+def _close(expected: Any, found: Any) -> bool:
+    """To a thousandth of the largest answer."""
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return bool(np.allclose(expected, found, rtol=0, atol=1e-3 * scale))
 
 
 def _samples_held(loop: Loop) -> int:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clbench.contract.scenario import Ask, Scenario, ScenarioConfig, Stream
+from clbench.contract.scenario import Ask, Scenario, Stream
 from clbench.data.inputs import Array
+from clbench.protocols.cuts import ClassificationConfig
 from clbench.records.schema import Metric, Predictions
 
 Counts = Sequence[Sequence[int]]
@@ -16,14 +17,21 @@ USUAL: Counts = ((30, 13, 0, 4), (20, 0, 15, 7), (10, 12, 12, 3))
 AWKWARD: Counts = ((21, 0, 0, 0, 0), (0, 1, 0, 0, 0), (9, 0, 1, 0, 0), (0, 0, 0, 12, 0))
 """A first task of one class, a task and two classes of one sample, a last batch of one, a class that comes
 in the last task and one that never does."""
+EVEN: Counts = ((20, 10, 0), (5, 5, 10))
+"""Each task ends with a whole batch."""
 SCORED = 12
 
 
 class Trial(Scenario):
     """Keeps the strategy's raw answers, in which the smallest difference shows."""
 
-    def __init__(self, counts: Counts, supervised: bool, check_settings: Mapping[str, Any]) -> None:
-        super().__init__(ScenarioConfig(epochs=1 if supervised else 2, shuffle=not supervised), None)
+    def __init__(
+        self, counts: Counts, supervised: bool, check_settings: Mapping[str, Any], **protocol: Any
+    ) -> None:
+        super().__init__(
+            ClassificationConfig(**{"epochs": 1 if supervised else 2, "shuffle": not supervised, **protocol}),
+            None,
+        )
         self.strategy_defaults = {"backbone": "none", **check_settings}
         self.counts, self.method = counts, "classify" if supervised else "embed"
 
@@ -44,6 +52,8 @@ class Trial(Scenario):
 
     def predict(self, stream: Stream, ask: Ask) -> Predictions:
         return {"answers": ask(self.method, stream.held_out["test"])}
+
+    predict_inside = predict
 
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
         return []

@@ -26,6 +26,9 @@ HELD_OUT_ONE_IN = 5
 
 
 class Ask(Protocol):
+    trained: Rows
+    """The rows that the strategy has been given so far."""
+
     def __call__(self, method: str, rows: Rows) -> NDArray[Any]:
         """Calls the named method of the strategy on some rows, in batches, and returns its answers."""
 
@@ -49,6 +52,8 @@ class Stream:
     """What a reader of the scores should know about this data."""
     earlier_version: str | None = None
     """For a built-in scenario: an earlier version that read this data the same way, whose boards it joins."""
+    was_cut: bool = False
+    """Whether a protocol made the tasks, in place of the data's own."""
 
     def label_names(self, row: int) -> list[str]:
         label = self.labels[row]
@@ -79,8 +84,9 @@ class Scenario(ABC):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     strategy_defaults: Mapping[str, Any] = {}
     """Defaults that suit this data, such as a `backbone`, for the strategies that have those settings."""
-    pixel_statistics = (0.0, 1.0)
-    """The mean and spread by which `backbone=none` standardises pixels, once they run from 0 to 1."""
+    pixel_statistics: tuple[Any, Any] = (0.0, 1.0)
+    """The mean and spread, each a number or one for each channel, by which `backbone=none` standardises
+    pixels, once they run from 0 to 1."""
     licence = ""
     """Shown before anything is downloaded."""
 
@@ -100,6 +106,18 @@ class Scenario(ABC):
     @abstractmethod
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
         """Every metric, from nothing but the labels and each task's predictions."""
+
+    def cut_into_tasks(self, data: Stream, seed: int) -> Stream:
+        """A run's tasks, from what `stream` gave. The runs of all seeds share a board."""
+        return data
+
+    def is_incremental(self, stream: Stream) -> bool:
+        """Whether classes that have not come yet are ruled out of the predictions."""
+        return False
+
+    def predict_inside(self, stream: Stream, ask: Ask) -> Predictions:
+        """Question the strategy inside a task, if the config has `eval_every`."""
+        raise NotImplementedError(f"{type(self).__name__} has no predict_inside")
 
     def for_selection(self, stream: Stream) -> Stream:
         """The stream with a part of its training data in place of the scored rows, for choosing settings."""

@@ -1,8 +1,8 @@
-"""The two hooks through which plugins register, and the light descriptions they return."""
+"""The hooks through which plugins register, and the light descriptions they return."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import pluggy
 
@@ -30,6 +30,8 @@ class StrategySpec(Spec):
 
     role: Literal["method", "floor", "upper-bound"] = "method"
     """Results mark floors and upper bounds, which are there for orientation."""
+    one_epoch_version: str | None = None
+    """An earlier version that does the same when there is one epoch. Such runs stay in its rows."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,40 @@ class ScenarioSpec(Spec):
     """Whether it serves the TOML files of its `kind` instead of being run by name."""
     reported: tuple[Reported, ...] = ()
     limits: Limits | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A published score, and the row of a reproduction that should match it."""
+
+    strategy: str
+    metric: str
+    published: float
+    """In per cent."""
+    tolerance: float | None
+    """The points by which the mean over the seeds may differ, or None if the two cannot be compared."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those that tell the row from the strategy's others."""
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """A published result, and the sweep that `clbench reproduce` runs for it."""
+
+    name: str
+    source: str
+    data: str
+    cost: str
+    sweep: Mapping[str, Any]
+    """The keys of a sweep file."""
+    figures: Sequence[Figure]
+    measured: str | None = None
+    """What it gave when its authors ran it, or None if they have not."""
+
+
+@hookspec
+def clbench_reproductions() -> Iterable[Reproduction]:  # type: ignore[empty-body]
+    """The published results that a plugin can reproduce."""
 
 
 @hookspec

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from clbench.base.seeds import derive
-from clbench.base.settings import Settings
+from clbench.base.settings import Neutral, Settings
 from clbench.contract.state import Stateful
 
 
@@ -95,6 +95,8 @@ class FeatureConfig(Settings):
     """A timm name, torchvision:NAME, NAME=FILE for local weights, or none for pixels; NAME@SIZE resizes."""
     precision: Literal["auto", "float32"] = "auto"
     """Of the backbone. auto uses bfloat16 where the hardware has it and the features stay the same."""
+    preprocess: Annotated[Literal["published", "pilot", "ranpac"], Neutral("published")] = "published"
+    """How images reach the backbone: as its weights were published, or as in the code of PILOT or RanPAC."""
 
     @property
     def pretrained(self) -> bool:
@@ -123,21 +125,28 @@ class Strategy(Stateful, ABC):
     """A floor that learns nothing sets this to False, gets no batches and is evaluated once."""
     exemplars: int | None = 0
     """The most samples that it keeps from one task to the next, or None for no limit. Results show it."""
+    answers_inside_task: ClassVar[bool | None] = None
+    """Whether `classify` reflects every batch so far, also before `end_task`. `eval_every` needs that."""
+    needs_boundaries: ClassVar[bool | None] = None
+    """Whether it must know where a task ends. A class that overrides none of the task's hooks need not
+    declare these two. One that does and declares nothing is taken to depend on its hooks."""
     rehearses = False
     """Whether a few steps show how much GPU memory it needs. The runner then tries those of a later task
     first."""
     extra_passes = 0
     """How often `revisit` is to see each finished task. Results show it."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        bases = [base for base in cls.__bases__ if issubclass(base, Strategy)]
+        hooks = ("begin_task", "revisit", "end_task")
+        if any(all(getattr(cls, hook) is not getattr(base, hook) for base in bases) for hook in hooks):
+            cls.answers_inside_task = vars(cls).get("answers_inside_task", False)
+            cls.needs_boundaries = vars(cls).get("needs_boundaries", True)
+
     def __init__(self, config: Settings, context: Context) -> None:
         self.config = config
         self.context = context
-
-    @classmethod
-    def earlier_version(cls, config: Any, epochs: int) -> str | None:
-        """For a built-in strategy: an earlier version that does the same in such a run, whose rows it
-        joins."""
-        return None
 
     def begin_task(self, task: Task) -> None:
         """Called before the task's first batch, and not again when a run resumes within the task."""

@@ -1,16 +1,18 @@
 """Lists the files in folders and archives, so that data sets are read as they were downloaded."""
 
+import gzip
 import os
 import shutil
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from clbench.base.errors import UserError
 from clbench.base.files import cache_dir, cached, fingerprint
 from clbench.base.progress import note
-from clbench.data.blobs import Blob
+from clbench.data.blobs import Blob, digests
 
 
 def is_litter(name: str) -> bool:
@@ -20,7 +22,7 @@ def is_litter(name: str) -> bool:
 def members(
     archive: Path, nested: Callable[[str], object] = lambda name: False
 ) -> Iterator[tuple[str, Blob]]:
-    """The files of a zip or an uncompressed tar, by their path in it.
+    """The files of a zip or a tar, by their path in it.
 
     A zip in a zip cannot be read in place: one that `nested` accepts is copied to the cache and listed too.
     """
@@ -35,9 +37,24 @@ def members(
 
 
 def _tarred(archive: Path) -> Iterator[tuple[str, Blob]]:
-    with tarfile.open(archive, "r:") as tar:
+    plain = _unzipped(archive) if archive.suffix.lower() in (".tgz", ".gz") else archive
+    with tarfile.open(plain, "r:") as tar:
         for entry in filter(tarfile.TarInfo.isfile, tar):
-            yield entry.name, Blob(f"{entry.name} in {archive}", archive, (entry.offset_data, entry.size))
+            yield entry.name, Blob(f"{entry.name} in {archive}", plain, (entry.offset_data, entry.size))
+
+
+def _unzipped(archive: Path) -> Path:
+    """A compressed tar cannot be read in place."""
+
+    def write(target: Path) -> None:
+        note(f"Decompressing {archive} into the cache.")
+        try:
+            with gzip.open(archive) as source, target.open("wb") as file:
+                shutil.copyfileobj(source, file)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise tarfile.ReadError(str(error)) from error
+
+    return cached(cache_dir() / "archives" / f"{digests([Blob.file(archive)])[0][:16]}.tar", write)
 
 
 def _zipped(archive: Path, nested: Callable[[str], object]) -> Iterator[tuple[str, Blob]]:

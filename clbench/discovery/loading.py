@@ -28,7 +28,7 @@ def load(target: str) -> tuple[object, Code]:
     importlib.invalidate_caches()
     script = Path(module).expanduser().resolve() if module.endswith(".py") else None
     if script:
-        module = f"_strategy_{fingerprint(str(script))[:12]}"
+        module = f"_plugin_{fingerprint(str(script))[:12]}"
         _allow_imports_from(script.parent)
     code = trace(module, script or module_file(module))
     if any(_is_stale(name, *found) for name, found in code.modules.items()):

@@ -4,6 +4,7 @@ What listing the built-in ones does not need is imported late.
 """
 
 import ast
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points, version
@@ -14,7 +15,7 @@ import pluggy
 
 from clbench.base.errors import UserError, described, unknown
 from clbench.contract import specs
-from clbench.contract.specs import ScenarioSpec, Spec, StrategySpec
+from clbench.contract.specs import Reproduction, ScenarioSpec, Spec, StrategySpec
 
 if TYPE_CHECKING:
     from clbench.discovery.fingerprint import Code
@@ -27,6 +28,7 @@ class Registry:
     def __init__(self) -> None:
         self.scenarios: dict[str, ScenarioSpec] = {}
         self.strategies: dict[str, StrategySpec] = {}
+        self.reproductions: dict[str, Reproduction] = {}
         self.built_in: list[Spec] = []
         self.problems: list[str] = []
 
@@ -40,12 +42,18 @@ class Registry:
             manager.check_pending()
             scenarios = [spec for offer in manager.hook.clbench_scenarios() for spec in offer]
             strategies = [spec for offer in manager.hook.clbench_strategies() for spec in offer]
-            if not scenarios and not strategies:
+            entries = [entry for offer in manager.hook.clbench_reproductions() for entry in offer]
+            if not (scenarios or strategies or entries):
                 raise ValueError("it offers nothing. Mark its hooks with @clbench.hookimpl.")
             for spec in scenarios:
                 self._enter(self.scenarios, ScenarioSpec, spec, point)
             for spec in strategies:
                 self._enter(self.strategies, StrategySpec, spec, point)
+            for entry in entries:
+                if self.reproductions.setdefault(entry.name, entry) is not entry:
+                    self.problems.append(
+                        f"Plugin {point.name!r} offers the result {entry.name!r}, whose name is taken."
+                    )
         except (Exception, SystemExit) as error:
             self.problems.append(f"Plugin {point.name!r} failed to load: {described(error)}")
 
@@ -63,6 +71,9 @@ class Registry:
             self.built_in.append(spec)
 
     def scenario(self, name: str) -> ScenarioSpec:
+        """By its name, or as `file.py:Class`."""
+        if shown := _class_in_file(name):
+            return _unpackaged_scenario(name, shown)
         return self._find("scenario", name, {n: s for n, s in self.scenarios.items() if not s.from_file})
 
     def file_scenario(self, kind: str) -> ScenarioSpec:
@@ -72,19 +83,41 @@ class Registry:
         """By its name, as `file.py:Class`, or as a class."""
         if isinstance(given, type):
             return _unpackaged(f"{given.__module__}:{given.__qualname__}", given.__name__)
-        file, _, name = given.rpartition(":")
-        if given.endswith(".py"):
-            raise UserError(f"Name the class too, as in {given}:MyStrategy.")
-        if not file.endswith(".py"):
-            return self._find("strategy", given, self.strategies)
-        if not Path(file).expanduser().is_file():
-            raise UserError(f"There is no file {file}. Check the path.")
-        return _unpackaged(given, f"{Path(file).name}:{name}")
+        if shown := _class_in_file(given):
+            return _unpackaged(given, shown)
+        return self._find("strategy", given, self.strategies)
+
+    def class_in_file(self, given: str) -> Spec:
+        """A `file.py:Class` of either kind."""
+        with suppress(UserError):
+            return self.scenario(given)
+        return self.strategy(given)
 
     def _find(self, what: str, name: str, table: dict[str, S]) -> S:
         if name not in table:
             raise UserError("\n".join([str(unknown(what, name, table)), *self.problems]))
         return table[name]
+
+
+def _class_in_file(given: str) -> str | None:
+    """What results call a plugin that is given as `file.py:Class`, or None if it is not given so."""
+    file, _, name = given.rpartition(":")
+    if given.endswith(".py"):
+        raise UserError(f"Name the class too, as in {given}:MyClass.")
+    if not file.endswith(".py"):
+        return None
+    if not Path(file).expanduser().is_file():
+        raise UserError(f"There is no file {file}. Check the path.")
+    return f"{Path(file).name}:{name}"
+
+
+def _unpackaged_scenario(target: str, name: str) -> ScenarioSpec:
+    from clbench.contract.scenario import Scenario
+    from clbench.protocols.probe import SelfSupervised
+
+    spec = ScenarioSpec(name, "0", target)
+    scenario, _ = load(spec, Scenario)  # type: ignore[type-abstract]
+    return replace(spec, kind="self-supervised") if issubclass(scenario, SelfSupervised) else spec
 
 
 def _built_in(point: EntryPoint) -> bool:

@@ -24,13 +24,35 @@ class ChosenScenario:
     selecting: bool = False
     """Whether a part of the training data stands in for the scored split."""
     code: Code = field(default_factory=lambda: Code({}))
+    _streams: dict[int, Stream] = field(default_factory=dict)
 
     def version(self, stream: Stream) -> str:
-        return (not self.code.own and stream.earlier_version) or self.spec.version
+        """Ruling out unseen classes changed the scores, so such streams never join the boards from before."""
+        incremental = self.scenario.is_incremental(stream)
+        if self.code.own:
+            return self.spec.version + ("+incremental" if incremental else "")
+        return (not incremental and stream.earlier_version) or self.spec.version
 
     @cached_property
-    def info(self) -> ScenarioInfo:
-        stream, config = self.listed[0], self.scenario.config
+    def listed(self) -> tuple[Stream, float]:
+        """The data before it is cut, and the seconds that listing and fingerprinting it took."""
+        start = time.perf_counter()
+        data = self.scenario.stream()
+        for message in data.notes:
+            note(message)
+        data.fingerprint  # noqa: B018
+        return data, time.perf_counter() - start
+
+    def stream(self, seed: int) -> Stream:
+        if seed not in self._streams:
+            stream = self.scenario.cut_into_tasks(self.listed[0], seed)
+            self._streams[seed] = self.scenario.for_selection(stream) if self.selecting else stream
+        return self._streams[seed]
+
+    def info(self, seed: int) -> ScenarioInfo:
+        """Its identity is the same for all seeds: the data and the settings, but not the order that they
+        give."""
+        stream, config = self.stream(seed), self.scenario.config
         return ScenarioInfo(
             name=self.name,
             plugin=self.spec.name,
@@ -38,24 +60,12 @@ class ChosenScenario:
             kind=self.spec.kind,
             config=config.model_dump(mode="json"),
             neutral=neutral_keys(config),
-            fingerprint=stream.fingerprint,
+            fingerprint=(self.stream(0) if self.selecting else self.listed[0]).fingerprint,
             classes=list(stream.classes),
             tasks=list(stream.tasks),
             samples=[len(rows) for rows in stream.tasks.values()],
             notes=list(stream.notes),
         )
-
-    @cached_property
-    def listed(self) -> tuple[Stream, float]:
-        """The stream, and the seconds that listing and fingerprinting it took."""
-        start = time.perf_counter()
-        stream = self.scenario.stream()
-        for message in stream.notes:
-            note(message)
-        if self.selecting:
-            stream = self.scenario.for_selection(stream)
-        stream.fingerprint  # noqa: B018
-        return stream, time.perf_counter() - start
 
 
 def choose_scenario(
@@ -66,7 +76,8 @@ def choose_scenario(
     selecting: bool = False,
     later_settings_neutral: bool = False,
 ) -> ChosenScenario:
-    """`name` is a registered scenario or a TOML file. Settings override the preset, and that the file.
+    """`name` is a registered scenario, a TOML file or `file.py:Class`. Settings override the preset, and that
+    the file.
 
     With `later_settings_neutral`, the settings are a record's, and those that were added since are neutral.
     """
@@ -78,8 +89,8 @@ def choose_scenario(
         spec = registry.installed().file_scenario(str(values.pop("kind", "classification")))
         folder = folder or file.parent
     else:
-        values, name = {}, str(name)
-        spec = registry.installed().scenario(name)
+        values, spec = {}, registry.installed().scenario(str(name))
+        name = spec.name
     scenario, code = registry.load(spec, Scenario)  # type: ignore[type-abstract]
     spec = replace(spec, version=registry.recorded_version(spec, scenario, code))
     values |= neutral_values(scenario.Config) if later_settings_neutral else {}
@@ -91,4 +102,6 @@ def choose_scenario(
 def scenario_name(name: str) -> str:
     """What the results call a scenario that is given as on the command line."""
     file = Path(name).expanduser()
-    return str(read_toml(file).get("name", file.stem)) if file.suffix.lower() == ".toml" else name
+    if file.suffix.lower() == ".toml":
+        return str(read_toml(file).get("name", file.stem))
+    return file.name if ".py:" in name else name

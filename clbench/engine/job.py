@@ -11,7 +11,7 @@ from torch import Tensor
 
 from clbench.base.errors import UserError, unknown
 from clbench.base.files import fingerprint
-from clbench.base.settings import neutral_keys, validate
+from clbench.base.settings import neutral_keys, neutral_values, validate
 from clbench.compute.determinism import exact_kernels, seeded
 from clbench.compute.devices import choose_device, companions
 from clbench.compute.hardware import explaining_limits, require_memory
@@ -19,6 +19,7 @@ from clbench.contract.strategy import FeatureConfig, Strategy
 from clbench.data.inputs import Array
 from clbench.discovery import libraries, registry
 from clbench.discovery.resolve import ChosenScenario
+from clbench.protocols.cuts import ClassificationConfig
 from clbench.records.schema import BackboneInfo, run_ids
 
 if TYPE_CHECKING:
@@ -67,10 +68,22 @@ class Job:
         self.devices = companions(device, self.device)
         self.deterministic = bool(getattr(self.config, "deterministic", True))
 
-        self.stream, self._listing_seconds = chosen.listed
+        protocol = (
+            self.scenario.config
+            if isinstance(self.scenario.config, ClassificationConfig)
+            else ClassificationConfig()
+        )
+        self.eval_every, self.boundaries = protocol.eval_every, protocol.boundaries
+        self.stream, self._listing_seconds = chosen.stream(0), chosen.listed[1]
+        """The first seed's. Those of other seeds have the same inputs, and as many tasks."""
+        self._check_online()
         self.inputs = self.stream.inputs
         self.backbone: Backbone | None = None
         if isinstance(self.config, FeatureConfig):
+            # A strategy may have redefined this setting for a purpose of its own.
+            preprocess = (
+                self.config.preprocess if "preprocess" in neutral_values(type(self.config)) else "published"
+            )
             if not self.stream.inputs.are_images:
                 if not self.config.frozen:
                     raise UserError(
@@ -86,14 +99,41 @@ class Job:
             elif self.config.pretrained:
                 from clbench.backbones.catalog import find_backbone  # timm takes seconds to import
 
-                self.backbone = find_backbone(self.config.backbone)
+                found = find_backbone(self.config.backbone)
+                self.backbone = replace(found, preprocessing=found.preprocessing.as_in(preprocess))
                 if framed := self.inputs.framed(self.backbone.preprocessing.frame):
                     self.inputs, self.backbone = framed, replace(self.backbone, framed=True)
+
+            if not self.backbone and preprocess != "published":
+                raise UserError(f"preprocess={preprocess} has no effect without a backbone. Leave it out.")
+
+    def _check_online(self) -> None:
+        name, strategy = self.spec.name, self.strategy
+        if not self.boundaries and strategy.needs_boundaries:
+            raise UserError(
+                f"{name} needs to know where tasks end, but boundaries=false hides that. Choose "
+                f"another strategy. "
+                "If it does not need them, declare needs_boundaries = False in its class."
+            )
+        if (self.eval_every or not self.boundaries) and (
+            strategy.answers_inside_task is False or not strategy.learns
+        ):
+            setting = "eval_every" if self.eval_every else "boundaries=false"
+            raise UserError(
+                f"{name} cannot answer inside a task, which {setting} needs. Choose another strategy. "
+                f"If it can, "
+                "declare answers_inside_task = True in its class."
+            )
+        samples = self.scenario.config.epochs * sum(map(len, self.stream.tasks.values()))
+        if self.eval_every and self.eval_every > samples:
+            raise UserError(
+                f"eval_every={self.eval_every} is more than the {samples:,} training samples. Lower it."
+            )
 
     @property
     def input_identity(self) -> list[object]:
         """All that decides what the strategy is given, but the seed."""
-        return [self.chosen.info.identity, self.backbone and self.backbone.identity]
+        return [self.chosen.info(0).identity, self.backbone and self.backbone.identity]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -109,10 +149,8 @@ class Job:
                 f"{self.spec.name} is defined in a notebook or the main script, where clbench cannot tell "
                 f"when it changes. Move it to a file, and give the strategy as 'method.py:{self.spec.name}'."
             )
-        if not self.code.own and (
-            earlier := self.strategy.earlier_version(self.config, self.scenario.config.epochs)
-        ):
-            return earlier
+        if not self.code.own and self.spec.one_epoch_version and self.scenario.config.epochs == 1:
+            return self.spec.one_epoch_version
         return registry.recorded_version(self.spec, self.strategy, self.code)
 
     def run_ids(self, seed: int) -> list[str]:
@@ -159,8 +197,8 @@ class Job:
             trained = self.backbone.describe("float32", frozen=False) if self.backbone else None
             return Prepared(x, seconds, backbone=trained)
         require_memory(torch.device("cpu"), 5 * x.numel(), "Use a backbone, or smaller images.")
-        mean, spread = self.scenario.pixel_statistics
-        return Prepared(x.flatten(1).float().div_(255).sub_(mean).div_(spread), seconds)
+        mean, spread = map(torch.tensor, self.scenario.pixel_statistics)
+        return Prepared(x.float().div_(255).sub_(mean).div_(spread).flatten(1), seconds)
 
     def _features(self, backbone: "Backbone") -> Prepared:
         from clbench.backbones.cache import FeatureCache

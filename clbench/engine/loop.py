@@ -2,28 +2,37 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from clbench.base.errors import UserError
 from clbench.base.progress import bar, duration, note
 from clbench.base.seeds import derive
 from clbench.compute.determinism import generator_states, restore_generators, seeded
 from clbench.compute.hardware import require_memory
-from clbench.contract.scenario import Rows
-from clbench.contract.strategy import Batch, Context, Strategy, Task
+from clbench.contract.scenario import Ask, Rows, Stream
+from clbench.contract.strategy import Batch, Context, Task
 from clbench.engine.feed import Feed
 from clbench.engine.first_task import share_first_task
 from clbench.engine.job import Job
 from clbench.engine.meters import Meters
+from clbench.engine.questions import Questions
 from clbench.records.schema import Predictions
 
-EVAL_BATCH, CPU_IMAGE_BATCH = 256, 64
 FORECAST_AFTER_SECONDS, FORECAST_FROM_SECONDS = 5, 900
+
+
+@dataclass(frozen=True)
+class WholeStream(Task):
+    """What a strategy is told if the boundaries are hidden. Each real task ends on a batch of its own."""
+
+    batches: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.batches
 
 
 class Loop:
@@ -31,7 +40,8 @@ class Loop:
 
     def __init__(self, job: Job, seed: int, meters: Meters, may_hold: bool = True) -> None:
         self.job, self.seed, self.meters = job, seed, meters
-        stream, config, x = job.stream, job.scenario.config, job.prepared.x
+        self.stream = stream = job.chosen.stream(seed)
+        config, x = job.scenario.config, job.prepared.x
         supervised = job.spec.kind == "classification"
         self.feed = Feed(
             x,
@@ -44,15 +54,25 @@ class Loop:
             Task(i, len(rows), config.epochs, config.batch_size) for i, rows in enumerate(self.rows)
         ]
 
+        self.whole: Task | None = None
+        if not job.boundaries:
+            self.whole = WholeStream(
+                0, sum(map(len, self.rows)), 1, config.batch_size, sum(task.steps for task in self.tasks)
+            )
+
         shape = self.feed.take(torch.tensor([0])).shape[1:]
         classes = len(stream.classes) if supervised else 0
         backbone = job.backbone.trainable if job.backbone else None
-        context = Context(job.device, seed, tuple(shape), classes, len(self.tasks), backbone)
+        context = Context(
+            job.device, seed, tuple(shape), classes, 1 if self.whole else len(self.tasks), backbone
+        )
         with meters.phase("train"):
             self.strategy = job.strategy(job.config, context)
         remedy = "The strategy gathers samples there. Use fewer or smaller samples, or fewer epochs."
         require_memory(job.device, self.strategy.sample_bytes(self.tasks), remedy)
         self.predictions: list[Predictions] = []
+        self.inside: list[Predictions] = []
+        """Those from inside the current task."""
         self.step = 0
         """Batches done in the current task, which is the first without predictions."""
 
@@ -68,8 +88,12 @@ class Loop:
                 self.progress.set_description(f"Task {task.index + 1}/{len(self.tasks)}", refresh=False)
                 if self.strategy.learns:
                     self._train(task)
-                self.predictions.append(self.evaluate(task))
-                self.step = 0
+                names = self.inside[0] if self.inside else ()
+                inside = {
+                    f"anytime_{name}": np.stack([point[name] for point in self.inside]) for name in names
+                }
+                self.predictions.append(self.evaluate(task) | inside)
+                self.step, self.inside = 0, []
                 self.progress.update()
                 between_batches()
 
@@ -80,8 +104,8 @@ class Loop:
         strategy = self.strategy
         with self.meters.phase("train"):
             self.feed.hold(self.rows[task.index])
-            if self.step == 0:
-                strategy.begin_task(task)
+            if self.step == 0 and not (self.whole and task.index):
+                strategy.begin_task(self.whole or task)
         may_share = self.shares_first_task and task.index == 0 and self.step <= task.steps
         if may_share and (start := strategy.shared_start()):
             share_first_task(
@@ -96,28 +120,46 @@ class Loop:
             self.progress.update(task.steps - self.step)
             self.step = task.steps
         self._push(task, self._length(task))
-        with self.meters.phase("train"):
-            strategy.end_task(task)
+        if not self.whole or task is self.tasks[-1]:
+            with self.meters.phase("train"):
+                strategy.end_task(self.whole or task)
 
     def _push(self, task: Task, end: int) -> None:
         started, first = time.monotonic(), self.step
         with self.meters.phase("train"):
             for batch in self._batches(task, end):
-                (self.strategy.observe if batch.step < task.steps else self.strategy.revisit)(batch)
+                (self.strategy.observe if self.step < task.steps else self.strategy.revisit)(batch)
                 self.step += 1
+                if self.job.eval_every and self.step <= task.steps:
+                    self._evaluate_if_due(task, self.job.eval_every)
                 self.progress.update()
                 if self.forecast_due and (seconds := time.monotonic() - started) > FORECAST_AFTER_SECONDS:
                     self._forecast(seconds / (self.step - first))
                 self.between_batches()
 
     def _batches(self, task: Task, end: int) -> Iterator[Batch]:
+        earlier = sum(other.steps for other in self.tasks[: task.index]) if self.whole else 0
         while self.step < end:
             epoch, done = divmod(self.step, task.steps_per_epoch)
-            order = self.job.scenario.config.order(self.rows[task.index], self.seed, task.index, epoch)
+            order = self._order(task, epoch)
             for x, y, host_y in self.feed.batches(order[done * task.batch_size :], task.batch_size):
-                batch = Batch(x, y, task, self.step)
+                batch = Batch(x, y, self.whole or task, earlier + self.step)
                 batch.host_y = host_y
                 yield batch
+
+    def _order(self, task: Task, epoch: int) -> Rows:
+        return self.job.scenario.config.order(self.rows[task.index], self.seed, task.index, epoch)
+
+    def _samples(self, task: Task, steps: int) -> int:
+        """How many the strategy has been given after so many steps of this task, counting every epoch."""
+        epochs, rest = divmod(steps, task.steps_per_epoch)
+        earlier = sum(other.samples * other.epochs for other in self.tasks[: task.index])
+        return earlier + epochs * task.samples + rest * task.batch_size
+
+    def _evaluate_if_due(self, task: Task, every: int) -> None:
+        if self._samples(task, self.step) // every > self._samples(task, self.step - 1) // every:
+            rows = self._order(task, 0)[: self.step * task.batch_size]
+            self.inside.append(self._ask(task, rows, self.job.scenario.predict_inside, self.step))
 
     def _forecast(self, seconds_per_step: float) -> None:
         self.forecast_due = False
@@ -130,20 +172,33 @@ class Loop:
             note(f"At this rate the run will take about {duration(left)} on this CPU. {advice}")
 
     def evaluate(self, task: Task) -> Predictions:
-        if self.predictions and not self.strategy.learns:
+        if (
+            self.predictions
+            and not self.strategy.learns
+            and not self.job.scenario.is_incremental(self.stream)
+        ):
             return self.predictions[0]
-        with seeded(derive(self.seed, "evaluation", task.index), self.job.device):
+        return self._ask(task, self.rows[task.index], self.job.scenario.predict)
+
+    def _ask(
+        self, task: Task, rows: Rows, predict: Callable[[Stream, Ask], Predictions], *step: int
+    ) -> Predictions:
+        """`rows` are those of the task that have been trained on."""
+        trained = np.concatenate([*self.rows[: task.index], rows])
+        with seeded(derive(self.seed, "evaluation", task.index, *step), self.job.device):
             with self.meters.phase("train"):
                 self.strategy.prepare_eval()
             with self.meters.phase("eval"), self.strategy.evaluating():
-                questions = Questions(self.job.spec.name, self.strategy, self.feed, task)
-                return self.job.scenario.predict(self.job.stream, questions)
+                return predict(
+                    self.stream, Questions(self.job.spec.name, self.strategy, self.feed, task, trained)
+                )
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "strategy": self.strategy.state_dict(),
             "step": self.step,
             "predictions": [{name: torch.from_numpy(a) for name, a in of.items()} for of in self.predictions],
+            "inside": [{name: torch.from_numpy(a) for name, a in of.items()} for of in self.inside],
             "generators": generator_states(self.job.device),
             "meters": self.meters.state_dict(),
         }
@@ -151,36 +206,9 @@ class Loop:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.strategy.load_state_dict(state["strategy"])
         self.step = state["step"]
-        self.predictions = [{name: t.numpy() for name, t in of.items()} for of in state["predictions"]]
+        self.predictions, self.inside = (
+            [{name: t.numpy() for name, t in of.items()} for of in state[key]]
+            for key in ("predictions", "inside")
+        )
         restore_generators(state["generators"], self.job.device)
         self.meters.load_state_dict(state["meters"])
-
-
-class Questions:
-    """The scenario's access to the strategy after a task."""
-
-    def __init__(self, name: str, strategy: Strategy, feed: Feed, task: Task) -> None:
-        self.name, self.strategy, self.feed, self.task = name, strategy, feed, task
-
-    def offers(self, method: str) -> bool:
-        return hasattr(self.strategy, method)
-
-    def __call__(self, method: str, rows: Rows) -> NDArray[Any]:
-        what, answers = f"{self.name}'s {method}", []
-        on_cpu = self.feed.x.ndim == 4 and self.feed.device.type == "cpu"  # small batches stay in its caches
-        for part in torch.from_numpy(rows).split(CPU_IMAGE_BATCH if on_cpu else EVAL_BATCH):
-            answer = getattr(self.strategy, method)(self.feed.take(part))
-            if not isinstance(answer, Tensor) or answer.shape[:1] != part.shape:
-                found = tuple(answer.shape) if isinstance(answer, Tensor) else type(answer).__name__
-                raise UserError(
-                    f"{what} gave {found} for {len(part)} samples. Return a tensor, a row for each."
-                )
-            answer = answer.detach().cpu()
-            answers.append(answer.to(torch.promote_types(answer.dtype, torch.float32), copy=True).numpy())
-        values = np.concatenate(answers)
-        if np.isnan(values).any() or np.isposinf(values).any():  # -inf is the way to rule a class out
-            raise UserError(
-                f"{what} gave NaN or infinity after task {self.task.index + 1}, so there is no score. "
-                "Training has probably diverged: change its settings."
-            )
-        return values

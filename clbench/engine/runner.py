@@ -53,7 +53,7 @@ def record_job(job: Job, seed: int, results: Results, label: str | None, force: 
     edited = earlier.strategy.code not in (None, job.code.whole)
     remark = f", by other code that was also version {job.version}" if edited else ""
     note(f"Run {earlier.run_id} is already finished{remark}. --force repeats it.")
-    return Outcome(results.relabel(earlier, label), reused=True)
+    return Outcome(results.relabel(earlier, label, list(job.stream.notes)), reused=True)
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         loop = train(job, seed, checkpoint)
     meters = loop.meters
     with meters.phase("eval"):
-        metrics = job.scenario.score(job.stream, loop.predictions)
+        metrics = job.scenario.score(loop.stream, loop.predictions)
 
     strategy, backbone = loop.strategy, prepared.backbone
     results.put_artifacts(job.run_id(seed), strategy.artifacts())
@@ -91,7 +91,7 @@ def _execute(job: Job, seed: int, results: Results, checkpoint: Path, label: str
         run_id=job.run_id(seed),
         label=label,
         finished=datetime.now(UTC),
-        scenario=job.chosen.info,
+        scenario=job.chosen.info(seed),
         strategy=StrategyInfo(
             name=job.spec.name,
             version=job.version,

@@ -3,14 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clbench.base.errors import UserError
 from clbench.base.progress import some
-from clbench.contract.scenario import HELD_OUT_ONE_IN, Ask, Scenario, Stream
+from clbench.contract.scenario import HELD_OUT_ONE_IN, Ask, Scenario, ScenarioConfig, Stream
 from clbench.data.inputs import Inputs
+from clbench.protocols.cuts import ClassificationConfig, cut
+from clbench.protocols.incremental import (
+    anytime_metrics,
+    classes_by_task,
+    classes_in,
+    incremental_metrics,
+    is_disjoint,
+)
 from clbench.protocols.leaks import copied_rows
 from clbench.records.schema import Metric, Predictions
 
@@ -71,6 +81,23 @@ def labelled_stream(
 class Classification(Scenario):
     """Scores all of the one held-out split after every task."""
 
+    Config: ClassVar[type[ScenarioConfig]] = ClassificationConfig
+
+    def __init__(self, config: ScenarioConfig, data: Path | None) -> None:
+        if (
+            isinstance(config, ClassificationConfig)
+            and config.tasks
+            and "shuffle" not in config.model_fields_set
+        ):
+            config = config.model_copy(update={"shuffle": True})
+        super().__init__(config, data)
+
+    def cut_into_tasks(self, data: Stream, seed: int) -> Stream:
+        return cut(data, self.config, seed) if isinstance(self.config, ClassificationConfig) else data
+
+    def is_incremental(self, stream: Stream) -> bool:
+        return stream.was_cut or (len(stream.tasks) > 1 and is_disjoint(stream))
+
     def for_selection(self, stream: Stream) -> Stream:
         """The first fifth of each class in each task. Copies of those samples are not trained on either.
 
@@ -98,18 +125,20 @@ class Classification(Scenario):
         return replace(stream, tasks=tasks, held_out={split: scored})
 
     def predict(self, stream: Stream, ask: Ask) -> Predictions:
-        (rows,) = stream.held_out.values()
-        scores = ask("classify", rows)
-        if scores.shape[1:] != (len(stream.classes),):
-            raise UserError(
-                f"The strategy's classify gave shape {scores.shape[1:]} for a sample. "
-                f"It must give one score for each of the {len(stream.classes)} classes."
-            )
-        if np.isneginf(scores.max(1)).any():
-            raise UserError(
-                "The strategy's classify rules out every class for a sample. Give one a finite score."
-            )
-        return {"class": scores.argmax(1).astype(np.min_scalar_type(len(stream.classes)))}
+        scores = _scores(stream, ask)
+        if not self.is_incremental(stream):
+            return {"class": _best(scores)}
+        predictions = {"class": _best(scores, classes_in(stream, ask.trained))}
+        if len(ask.trained) == sum(map(len, stream.tasks.values())) and is_disjoint(stream):
+            (rows,), by_task = stream.held_out.values(), classes_by_task(stream)
+            own_task = by_task[by_task.argmax(0)[stream.labels[rows]]]
+            # A strategy may rule out all of a task's classes. The task's first class is then as good as any.
+            predictions["within_task"] = _best(scores.clip(np.finfo(scores.dtype).min), own_task)
+        return predictions
+
+    def predict_inside(self, stream: Stream, ask: Ask) -> Predictions:
+        seen = classes_in(stream, ask.trained)
+        return {"class": _best(_scores(stream, ask), seen), "seen": seen}
 
     def score(self, stream: Stream, predictions: Sequence[Predictions]) -> list[Metric]:
         (rows,) = stream.held_out.values()
@@ -129,4 +158,31 @@ class Classification(Scenario):
                 Metric(task=task, name="mean_class_accuracy", value=means[-1], support=len(truth)),
                 Metric(task=task, name="accuracy", value=correct.mean(), support=len(truth)),
             ]
-        return [*metrics, Metric(task=len(means), name="amca", value=np.mean(means), support=len(truth))]
+        metrics.append(Metric(task=len(means), name="amca", value=np.mean(means), support=len(truth)))
+        if self.is_incremental(stream):
+            metrics += incremental_metrics(stream, truth, predictions)
+        if any("anytime_class" in predicted for predicted in predictions):
+            assert isinstance(self.config, ClassificationConfig) and self.config.eval_every
+            metrics += anytime_metrics(truth, predictions, self.config.eval_every)
+        return metrics
+
+
+def _scores(stream: Stream, ask: Ask) -> NDArray[Any]:
+    (rows,) = stream.held_out.values()
+    scores = ask("classify", rows)
+    if scores.shape[1:] != (len(stream.classes),):
+        raise UserError(
+            f"The strategy's classify gave shape {scores.shape[1:]} for a sample. "
+            f"It must give one score for each of the {len(stream.classes)} classes."
+        )
+    return scores
+
+
+def _best(scores: NDArray[Any], allowed: NDArray[np.bool_] | bool = True) -> NDArray[Any]:
+    scores = np.where(allowed, scores, -np.inf)
+    if np.isneginf(scores.max(1)).any():
+        raise UserError(
+            "The strategy's classify rules out every class for a sample, or all that have come so "
+            "far. Give one a finite score."
+        )
+    return scores.argmax(1).astype(np.min_scalar_type(scores.shape[1]))  # type: ignore[no-any-return]

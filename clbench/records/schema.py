@@ -18,6 +18,7 @@ HIGHER_IS_BETTER = {
     **dict.fromkeys(HEADLINES, True),
     **dict.fromkeys(["accuracy", "class_accuracy", "mean_class_accuracy", "task_accuracy"], True),
     **dict.fromkeys(["seen_accuracy", "average_accuracy", "backward_transfer"], True),
+    **dict.fromkeys(["task_incremental_accuracy", "online_accuracy", "anytime_accuracy"], True),
     **dict.fromkeys(["average_precision", "macro_map"], True),
     **dict.fromkeys(["forgetting", "reconstruction_loss", "reconstruction_forgetting"], False),
 }
@@ -145,6 +146,8 @@ class Record(BaseModel):
     run_id: str
     label: str | None
     finished: datetime
+    noted: datetime | None = None
+    """When the scenario's notes were last edited, if that was after the run."""
     scenario: ScenarioInfo
     strategy: StrategyInfo
     backbone: BackboneInfo | None

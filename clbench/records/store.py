@@ -4,6 +4,7 @@ import hashlib
 import io
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -67,11 +68,14 @@ class Results:
         self.forget_failure(run_id)
         shutil.rmtree(self.artifacts(run_id), ignore_errors=True)
 
-    def relabel(self, record: Record, label: str | None) -> Record:
-        """Without a new label, the record keeps the one that it has."""
-        if label not in (None, record.label):
+    def relabel(self, record: Record, label: str | None, notes: list[str]) -> Record:
+        """Takes in what is no part of the run's identity. Without a new label, the record keeps its own."""
+        if label not in (None, record.label) or notes != record.scenario.notes:
             with locked(self.folder / record.run_id):
-                record = (self.get(record.run_id) or record).model_copy(update={"label": label})
+                record = (self.get(record.run_id) or record).model_copy(deep=True)
+                record.label = record.label if label is None else label
+                if notes != record.scenario.notes:
+                    record.scenario.notes, record.noted = notes, datetime.now(UTC)
                 self.put(record)
         return record
 

@@ -115,7 +115,9 @@ def _follow(
 
 def _finished(order: Order) -> Record | None:
     results = Results(order.folder)
-    return (record := results.find(order.run_ids)) and results.relabel(record, order.label).brief()
+    return (record := results.find(order.run_ids)) and results.relabel(
+        record, order.label, order.notes
+    ).brief()
 
 
 def _ended(order: Order, cause: str) -> Outcome:

@@ -76,9 +76,10 @@ def define(file: str | Path | None, given: Values) -> tuple[Sweep, list[str]]:
     """The sweep, and the strategies to run of it. `given` overrides the file, and picks its strategies."""
     given = {key: value for key, value in given.items() if value not in (None, [], {})}
     if file is None:
-        if "scenario" not in given or "strategies" not in given:
+        if "scenario" not in given or not given.keys() & {"strategies", "group"}:
             raise UserError("A sweep needs a scenario and at least one strategy, or a sweep file.")
-        return validate(Sweep, given, "sweep", remedy="Correct it."), given["strategies"]
+        sweep = validate(Sweep, given, "sweep", remedy="Correct it.")
+        return sweep, [name for group in sweep.groups for name in group.strategies]
 
     path = Path(file).expanduser()
     values = _anchored(read_toml(path), path.parent) | {
@@ -109,7 +110,7 @@ def _anchored(values: Values, folder: Path) -> Values:
     def anchored(text: object) -> object:
         return str(folder / Path(text.replace("\\", "/")).expanduser()) if isinstance(text, str) else text
 
-    if str(values.get("scenario")).lower().endswith(".toml"):
+    if (scenario := str(values.get("scenario"))).lower().endswith(".toml") or ".py:" in scenario:
         values["scenario"] = anchored(values["scenario"])
     if "data" in values:
         values["data"] = anchored(values["data"])

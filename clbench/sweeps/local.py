@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
@@ -39,7 +40,8 @@ class Local:
 
     def submit(self, orders: list[Order]) -> None:
         if "forkserver" in multiprocessing.get_all_start_methods():
-            wanted = sorted(set(SLOW_IMPORTS).union(*(order.libraries for order in orders)))
+            late = (name for name in sys.modules if re.fullmatch(r"torch\.\w+", name))  # such as its compiler
+            wanted = sorted(set(SLOW_IMPORTS).union(late, *(order.libraries for order in orders)))
             multiprocessing.set_forkserver_preload([name for name in wanted if name in sys.modules])
         self.waiting += orders
         self._start()

@@ -40,6 +40,7 @@ class Order:
     folder: Path
     names: tuple[str, str]
     """Of the scenario and the strategy, in the results."""
+    notes: list[str]
     libraries: frozenset[str]
     """The modules that the scenario and the strategy import."""
     shared: tuple[str | None, str | None]

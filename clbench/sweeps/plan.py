@@ -87,6 +87,7 @@ class Plan:
                 label,
                 folder,
                 names,
+                list(job.stream.notes),
                 libraries,
                 job.shared_work(seed),
             )

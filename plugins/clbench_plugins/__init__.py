@@ -18,6 +18,10 @@ CLASSIFIERS = [
     ("gkeal", "2", "analytic.gkeal:Gkeal", "Ridge regression on a Gaussian kernel"),
     ("air", "2", "analytic.air:Air", "ACIL with each class weighted by the inverse of its count"),
     ("slda", "2", "analytic.slda:Slda", "Streaming linear discriminant analysis"),
+    ("ncm", "1", "analytic.ncm:Ncm", "The nearest class mean by cosine (SimpleCIL)"),
+    ("ranpac", "1", "analytic.ranpac:Ranpac", "Ridge regression on a random projection, without adaptation"),
+    ("fecam", "1", "analytic.fecam:Fecam", "Mahalanobis distance with a covariance for each class"),
+    ("randumb", "1", "analytic.randumb:Randumb", "A linear discriminant on random Fourier features"),
     ("er", "1", "gradient.er:Er", "Online experience replay"),
     ("er-ace", "1", "gradient.er:ErAce", "Experience replay with an asymmetric cross-entropy"),
     ("joint", "1", "gradient.joint:Joint", "Upper bound: trained afresh on everything so far"),
@@ -49,6 +53,11 @@ ROLES: dict[str, Literal["floor", "upper-bound"]] = {
     "label-prior": "floor",
 }
 
+ONE_EPOCH_VERSIONS = {
+    (name, "2"): "1" for name in ("acil", "aef-ocl", "moment-ridge", "ds-al", "gkeal", "air", "slda")
+}
+"""Version 1 of these counted a sample once in each epoch, and otherwise did what version 2 does."""
+
 
 @hookimpl
 def clbench_strategies() -> list[StrategySpec]:
@@ -60,6 +69,7 @@ def clbench_strategies() -> list[StrategySpec]:
             summary,
             "classification" if group is CLASSIFIERS else "self-supervised",
             ROLES.get(name, "method"),
+            ONE_EPOCH_VERSIONS.get((name, version)),
         )
         for group in (CLASSIFIERS, ENCODERS)
         for name, version, target, summary in group

@@ -1,7 +1,23 @@
 """The built-in scenarios."""
 
-from clbench import ScenarioSpec, hookimpl
-from clbench_scenarios import reported
+from clbench import Reproduction, ScenarioSpec, hookimpl
+from clbench_scenarios import reported, reproductions
+
+SPLITS = [
+    ("mnist", "2", "idx:SplitMnist", "MNIST in five tasks"),
+    ("fashion-mnist", "2", "idx:SplitFashion", "Fashion-MNIST in five tasks"),
+    ("cifar10", "1", "cifar:SplitCifar10", "CIFAR-10 in five tasks"),
+    ("cifar100", "2", "cifar:SplitCifar100", "CIFAR-100 in ten tasks"),
+    ("tiny-imagenet", "1", "photographs:SplitTinyImageNet", "Tiny-ImageNet in ten tasks"),
+    ("eurosat", "1", "photographs:SplitEuroSat", "EuroSAT's RGB images in five tasks"),
+    ("cub200", "1", "photographs:SplitCub200", "CUB-200-2011 in ten tasks"),
+    ("imagenet-r", "1", "photographs:SplitImageNetR", "ImageNet-R in ten tasks"),
+]
+
+
+@hookimpl
+def clbench_reproductions() -> list[Reproduction]:
+    return reproductions.ENTRIES
 
 
 @hookimpl
@@ -21,20 +37,9 @@ def clbench_scenarios() -> list[ScenarioSpec]:
             f"{__name__}.digits:Digits",
             "Handwritten digits as an imbalanced stream; no download",
         ),
-        ScenarioSpec(
-            "split-mnist", "1", f"{__name__}.classic.idx:SplitMnist", "MNIST, two new classes a task"
-        ),
-        ScenarioSpec(
-            "split-fashion-mnist",
-            "1",
-            f"{__name__}.classic.idx:SplitFashion",
-            "Fashion-MNIST, two new classes a task",
-        ),
-        ScenarioSpec(
-            "split-cifar100",
-            "1",
-            f"{__name__}.classic.cifar:SplitCifar100",
-            "CIFAR-100, ten new classes a task",
+        *(
+            ScenarioSpec(f"split-{name}", version, f"{__name__}.classic.{target}", summary)
+            for name, version, target, summary in SPLITS
         ),
         ScenarioSpec(
             "table",

@@ -62,7 +62,7 @@ def test_an_unseeded_strategy_fails():
 def test_the_command(cli, refused, tmp_path):
     for name in ("Sound", "Forgetful"):
         registry.installed().strategies[name] = clbench.StrategySpec(name, "1", f"support.faulty:{name}")
-    assert cli("check", "Sound").out.count("ok  ") == 7
+    assert cli("check", "Sound").out.count("ok  ") == 9
     assert "FAILED  resume is exact" in cli("check", "Forgetful", code=1).out
     assert "Did you mean 'gamma'" in refused("check", "acil", "--set", "gama=1")
     assert not (tmp_path / "results").exists()

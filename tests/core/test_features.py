@@ -1,6 +1,7 @@
 """Backbones and the feature cache."""
 
-from types import SimpleNamespace
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -186,18 +187,15 @@ def test_timm_features_equal_timms_own_pipeline(shape):
     assert torch.cosine_similarity(extract(features.SMALL_BACKBONE, images).values, expected).min() > 0.9999
 
 
-class Named(str):
-    preprocessing = SimpleNamespace(frame=None)
-
-
 def test_which_backbone_is_chosen(tmp_path, monkeypatch):
-    monkeypatch.setattr("clbench.backbones.catalog.find_backbone", Named)
+    found = find_backbone(weights_file(tmp_path / "w.safetensors"))
+    monkeypatch.setattr("clbench.backbones.catalog.find_backbone", lambda name: replace(found, name=name))
     plain = choose_scenario(image_scenario(tmp_path / "plain"))
     naming = choose_scenario(image_scenario(tmp_path / "naming", extra='backbone = "resnet18"'))
-    assert Job(plain, "aef-ocl").backbone == "vit_large_patch16_224.augreg_in21k_ft_in1k"
-    assert Job(naming, "aef-ocl").backbone == "resnet18"
-    assert Job(naming, "aef-ocl", "paper").backbone == "torchvision:vit_l_16.IMAGENET1K_V1"
-    assert Job(naming, "aef-ocl", "paper", {"backbone": "resnet50"}).backbone == "resnet50"
+    assert Job(plain, "aef-ocl").backbone.name == "vit_large_patch16_224.augreg_in21k_ft_in1k"
+    assert Job(naming, "aef-ocl").backbone.name == "resnet18"
+    assert Job(naming, "aef-ocl", "paper").backbone.name == "torchvision:vit_l_16.IMAGENET1K_V1"
+    assert Job(naming, "aef-ocl", "paper", {"backbone": "resnet50"}).backbone.name == "resnet50"
 
 
 def test_the_papers_backbone_resizes_to_242_and_crops_to_224(tmp_path):
@@ -226,3 +224,15 @@ def test_default_features_of_real_images_match_float32(backbone, real_data):
     images = choose_scenario(real_data / "bdd-c" / "bdd-c.toml").scenario.stream().inputs.load()[::300]
     default, exact = (extract(backbone, images, may_round).values for may_round in (True, False))
     assert torch.cosine_similarity(default, exact).min() >= 0.999
+
+
+def test_the_cache_is_shown_and_trimmed_and_nothing_else_is_deleted(job, cli, refused, tmp_path):
+    job.run()
+    (mine := tmp_path / "cache" / "images" / "holiday.png").touch()
+    assert re.search(r"features +test_vit=vit.safetensors +1 .*\nimages", cli("cache").out)
+    cli("cache", "--clear", "--older-than", 1)
+    cli("cache", "--clear", "--kind", "images")
+    assert (job.run(seed=1).backbone.cached, list(tmp_path.rglob("*.npy"))) == (True, [])
+    cli("cache", "--clear")
+    assert (job.run(seed=2).backbone.cached, mine.exists()) == (False, True)
+    assert "Did you mean 'features'" in refused("cache", "--clear", "--kind", "feature")

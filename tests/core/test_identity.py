@@ -90,7 +90,10 @@ def test_a_new_setting_counts_once_it_leaves_its_neutral_value(cli, monkeypatch)
     ("name", "keys"),
     [
         *((name, "") for name in ("digits", "digits-ssl")),
-        *((f"split-{name}", "tasks") for name in ("mnist", "fashion-mnist", "cifar100")),
+        *(
+            (f"split-{name}", "tasks")
+            for name in ("mnist", "fashion-mnist", "cifar100", "cifar10", "eurosat")
+        ),
         ("clad", "size evaluation"),
         ("rs", "tasks size"),
         ("table", "size bands white"),

@@ -158,7 +158,14 @@ def test_the_run_id_follows_content_and_settings_but_not_location(tmp_path):
 
 def test_the_record_has_the_costs_and_predictions_that_give_its_metrics(tmp_path):
     record = clbench.run("digits", "aef-ocl", settings=SMALL)
-    defaults = {"backbone": "none", "precision": "auto", "gamma": 0.1, "noise": 1.0, "pseudo": "sample"}
+    defaults = {
+        "backbone": "none",
+        "precision": "auto",
+        "preprocess": "published",
+        "gamma": 0.1,
+        "noise": 1.0,
+        "pseudo": "sample",
+    }
     assert record.strategy.config == defaults | SMALL
     assert record.resources.parameters == 128 * (64 + 10)
     assert record.resources.state_bytes == 4 * 128 * 64 + 8 * (128 * 128 + 128 * 10 + 128 + 10 + 2 * 10 * 64)
@@ -181,7 +188,7 @@ def test_time_goes_to_the_right_phase(monkeypatch):
     monkeypatch.setattr(toys.Spy, "end_task", takes(1))
     monkeypatch.setattr(toys.Spy, "prepare_eval", takes(10))
     monkeypatch.setattr(toys.Spy, "classify", takes(100, toys.Spy.classify))
-    monkeypatch.setattr("clbench.engine.loop.CPU_IMAGE_BATCH", 256)
+    monkeypatch.setattr("clbench.engine.questions.CPU_IMAGE_BATCH", 256)
     monkeypatch.setattr(torch, "save", takes(1000, torch.save))
     monkeypatch.setattr("clbench.engine.checkpoints.INTERVAL_SECONDS", 0)
     seconds = clbench.run("digits", "spy").seconds

@@ -39,7 +39,7 @@ def installed(request):
 def test_a_classifier_scores_as_on_the_cpu(name, settings):
     """Within half a point where the solution has a closed form, and three where SGD amplifies rounding."""
     analytic = "analytic" in clbench.discovery.registry.installed().strategy(name).target
-    settings = settings | ({"buffer": 1000} if analytic and name != "slda" else {})
+    settings = settings | ({"buffer": 1000} if analytic and name not in ("slda", "ncm", "fecam") else {})
     cpu, cuda = (
         clbench.run("digits", name, settings=settings, device=d, force=True) for d in ("cpu", "auto")
     )

@@ -1,6 +1,5 @@
 import gzip
 import hashlib
-import os
 import pickle
 import tarfile
 from statistics import fmean
@@ -9,7 +8,6 @@ import numpy as np
 import pytest
 from torchvision import datasets
 
-import clbench
 from clbench.discovery.resolve import choose_scenario
 from clbench.engine.job import Job
 
@@ -129,8 +127,7 @@ def test_cifar_is_read_packed_or_not_and_only_with_its_checksums(tmp_path, monke
     monkeypatch.setattr(datasets.CIFAR100, "meta", datasets.CIFAR100.meta | {"md5": md5(meta)})
     monkeypatch.setattr(datasets.CIFAR100, "tgz_md5", md5(archive.read_bytes()))
     streams = [
-        choose_scenario("split-cifar100", p).scenario.stream()
-        for p in (folder, folder.parent, archive.parent)
+        choose_scenario("split-cifar100", p).stream(0) for p in (folder, folder.parent, archive.parent)
     ]
     assert len({stream.fingerprint for stream in streams}) == 1
     rows = streams[0].tasks["10-19"]
@@ -138,14 +135,3 @@ def test_cifar_is_read_packed_or_not_and_only_with_its_checksums(tmp_path, monke
         streams[0].inputs.load()[rows, 5, 5], [[label, 1, 2] for label in streams[0].labels[rows]]
     )
     assert list(archive.parent.iterdir()) == [archive]
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(
-    "CLBENCH_MNIST" not in os.environ, reason="set CLBENCH_MNIST to a folder with MNIST's files"
-)
-@pytest.mark.parametrize(("strategy", "preset", "published"), [("er", None, 0.92), ("gdumb", "mnist", 0.97)])
-def test_split_mnist_reaches_the_published_accuracy(strategy, preset, published):
-    data = os.environ["CLBENCH_MNIST"]
-    runs = [clbench.run("split-mnist", strategy, data=data, preset=preset, seed=seed) for seed in range(3)]
-    assert fmean(run.final["final_accuracy"] for run in runs) >= published - 0.02

@@ -177,7 +177,7 @@ def test_selection_trains_on_no_copy_of_a_held_out_sample(tmp_path):
         (i % 2, "", "test") for i in range(10)
     ]
     file = table(tmp_path, rows, features=np.concatenate([x[:50], x[:50][::-1], x[50:]]))
-    found, _ = choose_scenario(file, selecting=True).listed
+    found = choose_scenario(file, selecting=True).stream(0)
     learnt, held = (
         found.inputs.load()[np.concatenate(list(part.values())), 0] for part in (found.tasks, found.held_out)
     )

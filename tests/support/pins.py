@@ -22,6 +22,7 @@ MAE = {"mixed_precision": False, "lr": 0.01}
 CASES = {
     "aef-ocl": [{}, {"pseudo": "expected", "noise": 0.5}],
     "gkeal": [{"sigma": 2, "buffer": 32}],
+    "ranpac": [{}, {"gamma": 3}],
     "er": [{}, {"policy": "reservoir"} | DEEP],
     "joint": [{}, {"balanced": False} | DEEP],
     "naive": [{}, DEEP],

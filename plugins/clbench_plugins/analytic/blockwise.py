@@ -21,6 +21,7 @@ class Blockwise(Strategy):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = PAPER_PRESETS
     check_settings: ClassVar[Mapping[str, Any]] = {"buffer": 64}
     precision = "float64"
+    answers_inside_task, needs_boundaries = True, False
     transient: ClassVar[tuple[str, ...]] = ("device", "waiting", "waiting_rows", "weights")
 
     def __init__(self, config: FeatureConfig, context: Context) -> None:
@@ -43,10 +44,6 @@ class Blockwise(Strategy):
 
     def classify(self, x: Tensor) -> Tensor:
         return self.score(x.to(self.device)).masked_fill_(self.counts == 0, -torch.inf)
-
-    @classmethod
-    def earlier_version(cls, config: Any, epochs: int) -> str | None:
-        return "1" if epochs == 1 else None  # version 1 counted a sample once in each epoch
 
     def observe(self, batch: Batch) -> None:
         if batch.repeated:

@@ -23,6 +23,7 @@ class ErConfig(SgdConfig):
 class Er(Sgd):
     Config = ErConfig
     config: ErConfig
+    answers_inside_task, needs_boundaries = True, False
 
     def __init__(self, config: ErConfig, context: Context) -> None:
         super().__init__(config, context)

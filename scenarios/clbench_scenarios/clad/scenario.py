@@ -10,11 +10,11 @@ from pydantic import Field
 
 from clbench import (
     Classification,
+    ClassificationConfig,
     Download,
     Images,
     Picture,
     Sample,
-    ScenarioConfig,
     Stream,
     UserError,
     labelled_stream,
@@ -24,7 +24,7 @@ from clbench_scenarios.clad.files import Soda
 from clbench_scenarios.clad.protocol import CLASSES, TASKS, Object
 
 
-class CladConfig(ScenarioConfig):
+class CladConfig(ClassificationConfig):
     size: int = Field(64, ge=1, le=1024)
     """Side of the crops, in pixels."""
     evaluation: Literal["challenge", "all-train", "test"] = "challenge"

@@ -1,57 +1,64 @@
-"""Split CIFAR-100."""
+"""Split CIFAR-10 and Split CIFAR-100."""
 
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
-from torchvision.datasets import CIFAR100
+from torchvision.datasets import CIFAR10, CIFAR100
 from torchvision.datasets.utils import check_integrity, extract_archive
 
-from clbench import Download, UserError
-from clbench_scenarios.classic.split import Part, Split, SplitConfig
+from clbench import Array, Sample, UserError
+from clbench_scenarios.classic.copies import Listing, Published
+from clbench_scenarios.classic.split import TenTasks
+
+TEN = "airplane automobile bird cat deer dog frog horse ship truck"
+HUNDRED = """
+apple aquarium_fish baby bear beaver bed bee beetle bicycle bottle bowl boy bridge bus butterfly camel can
+castle caterpillar cattle chair chimpanzee clock cloud cockroach couch crab crocodile cup dinosaur dolphin
+elephant flatfish forest fox girl hamster house kangaroo keyboard lamp lawn_mower leopard lion lizard
+lobster man maple_tree motorcycle mountain mouse mushroom oak_tree orange orchid otter palm_tree pear
+pickup_truck pine_tree plain plate poppy porcupine possum rabbit raccoon ray road rocket rose sea seal shark
+shrew skunk skyscraper snail snake spider squirrel streetcar sunflower sweet_pepper table tank telephone
+television tiger tractor train trout tulip turtle wardrobe whale willow_tree wolf woman worm
+"""
 
 
-class CifarConfig(SplitConfig):
-    tasks: PositiveInt = 10
-    """Each has the same number of classes, taken in the data set's order."""
+class SplitCifar10(Published):
+    name, title, size, counts = "split-cifar10", "CIFAR-10", "170 MB", (50_000, 10_000)
+    source: ClassVar[Any] = CIFAR10
+    url, md5, unpacked = CIFAR10.url, CIFAR10.tgz_md5, (CIFAR10.base_folder,)
+    classes = TEN.split()
+    licence = "CIFAR is by Krizhevsky (2009), who asks that his report be cited. No licence is stated."
 
-
-class SplitCifar100(Split):
-    Config = CifarConfig
-    name = "split-cifar100"
-    licence = "CIFAR-100 is by Krizhevsky (2009), who asks that his report be cited. No licence is stated."
-
-    @property
-    def root(self) -> Path:
-        given = super().root
-        return given.parent if given.name == CIFAR100.base_folder else given
-
-    def downloads(self) -> list[Download]:
-        archive = self.root / CIFAR100.filename
-        if archive.exists() or (self.root / CIFAR100.base_folder).exists():
-            return []
-        return [Download(CIFAR100.url, archive, "CIFAR-100 (169 MB)", f"md5:{CIFAR100.tgz_md5}")]
-
-    def read(self) -> tuple[Part, Part, Sequence[str], list[str]]:
+    def publishers(self, source: Path) -> Listing | None:
         """The files are pickles. torchvision opens them only if they have the published checksums."""
-        source = self.root / CIFAR100.base_folder
+        if source.name != self.source.base_folder and not source.name.endswith(".tar.gz"):
+            return None
         with tempfile.TemporaryDirectory() as scratch:
-            root = self.root if source.exists() else scratch
-            if not source.exists() and check_integrity(
-                source := self.root / CIFAR100.filename, CIFAR100.tgz_md5
-            ):
+            if source.is_file() and check_integrity(source, self.source.tgz_md5):
                 extract_archive(source, scratch)
             try:
-                train, test = (CIFAR100(root, train=flag) for flag in (True, False))
+                parts = {
+                    s: self.source(scratch if source.is_file() else source.parent, train=s == "train")
+                    for s in ("train", "test")
+                }
             except RuntimeError as error:
                 raise UserError(
-                    f"{source} is not the published CIFAR-100. Delete it and download it again."
+                    f"{source} is not the published {self.title}. Delete it and download it again."
                 ) from error
-        return (
-            Part(train.data, np.array(train.targets)),
-            Part(test.data, np.array(test.targets)),
-            train.classes,
-            [],
-        )
+        samples = [
+            Sample(f"{split}:{row}", str(label), split)
+            for split, part in parts.items()
+            for row, label in enumerate(part.targets)
+        ]
+        return Listing(Array(np.concatenate([part.data for part in parts.values()])), samples)
+
+
+class SplitCifar100(SplitCifar10):
+    Config = TenTasks
+    name, title, size = "split-cifar100", "CIFAR-100", "169 MB"
+    source = CIFAR100
+    url, md5, unpacked = CIFAR100.url, CIFAR100.tgz_md5, (CIFAR100.base_folder,)
+    classes = HUNDRED.split()
+    columns: ClassVar[dict[str, str]] = {"label": "fine_label"}

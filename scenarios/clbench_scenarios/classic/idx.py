@@ -5,19 +5,24 @@ import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torchvision import datasets
 
-from clbench import Download, UserError
-from clbench_scenarios.classic.split import Part, Split
+from clbench import Array, Download, Sample, Stream, UserError, labelled_stream
+from clbench_scenarios.classic.split import Split
 
 TRAINING_COUNTS = {
     "MNIST": [5923, 6742, 5958, 6131, 5842, 5421, 5918, 6265, 5851, 5949],
     "FashionMNIST": [6000] * 10,
 }
+
+
+class Part(NamedTuple):
+    images: NDArray[np.uint8]
+    labels: NDArray[Any]
 
 
 class SplitMnist(Split):
@@ -54,7 +59,26 @@ class SplitMnist(Split):
             if not self._find(name)
         ]
 
-    def read(self) -> tuple[Part, Part, Sequence[str], list[str]]:
+    def stream(self) -> Stream:
+        """The rows lie task by task in the natural order, which the boards' fingerprints cover."""
+        self.require_data()
+        train, test, notes = self._read()
+        size = max(1, len(self.classes) // self.config.tasks)
+        order = np.argsort(train.labels // size, kind="stable")
+        samples = [
+            Sample(f"{split}:{row}", self.classes[labels[row]], split, f"{first}-{first + size - 1}")
+            for split, labels, rows in (
+                ("train", train.labels.tolist(), order.tolist()),
+                ("test", test.labels.tolist(), range(len(test.labels))),
+            )
+            for row in rows
+            for first in [labels[row] // size * size]
+        ]
+        return labelled_stream(
+            Array(np.concatenate([train.images[order], test.images])), samples, self.classes, notes
+        )
+
+    def _read(self) -> tuple[Part, Part, list[str]]:
         arrays = [_read_idx(self._find(name) or self.raw / name) for name, _ in self.source.resources]
         train, test = Part(arrays[0][..., None], arrays[1]), Part(arrays[2][..., None], arrays[3])
         if any(len(part.images) != len(part.labels) or part.labels.max() > 9 for part in (train, test)):
@@ -66,7 +90,7 @@ class SplitMnist(Split):
             if counts == published and other != title:
                 raise UserError(f"{self.root} holds {other}, not {title}. Name another folder with --data.")
         differs = counts != TRAINING_COUNTS[title]
-        return train, test, self.classes, [f"The class counts are not those of {title}."] if differs else []
+        return train, test, [f"The class counts are not those of {title}."] if differs else []
 
 
 class SplitFashion(SplitMnist):

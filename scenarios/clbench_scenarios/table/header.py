@@ -23,6 +23,8 @@ class Layout(NamedTuple):
     optional: tuple[str, ...] = ("id",)
     renamed: Mapping[str, str] = {}
     """The table's own names for some of those."""
+    preferred: Mapping[str, str] = {}
+    """The same, but only where the table has such a column."""
     features: tuple[str, ...] = ()
     """Names or patterns of the columns that each hold one feature."""
 

@@ -9,6 +9,7 @@ from typing import Annotated
 from clbench import (
     Array,
     Classification,
+    ClassificationConfig,
     Images,
     Neutral,
     Sample,
@@ -32,9 +33,10 @@ LAYOUT = Layout(
 )
 
 
-class TableConfig(FileConfig):
+class TableConfig(FileConfig, ClassificationConfig):
     shuffle: bool = False
-    """Reorder each task's samples, anew for each seed and epoch. For a folder, the default is true."""
+    """Reorder each task's samples, anew for each seed and epoch. For a folder or with `tasks`, the default is
+    true."""
     features: Annotated[tuple[str, ...], Neutral(())] = ()
     """In a table with a column for each feature: their names, or patterns such as "f*"."""
 
@@ -53,11 +55,13 @@ class Table(Classification):
     def stream(self) -> Stream:
         config = self.config
         columns = read(self.path, LAYOUT._replace(renamed=config.columns, features=config.features))
-        if "task" not in columns:
+        if "task" not in columns and not config.tasks:
             raise UserError(
-                f"{self.path} has no tasks. Add a column task, or arrange it as task/split/class/image."
+                f"{self.path} has no tasks. Cut it by class with tasks = 5 in the scenario file, or with "
+                "--scenario-set tasks=5. Or give it a column task, or the layout task/split/class/image."
             )
-        labels, tasks = columns.names("label"), columns.names("task")
+        labels = columns.names("label")
+        tasks = columns.names("task") if "task" in columns else ["all"] * len(labels)
         splits, notes = labelled_splits(columns, [(label,) for label in labels], tasks, config.evaluation)
         rows = list(splits)
         columns.require("task", tasks, (row for row in rows if splits[row] == "train"))

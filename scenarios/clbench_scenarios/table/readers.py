@@ -85,7 +85,8 @@ def _parquet(path: Path, layout: Layout, split: str | None = None) -> Columns:
     try:
         with pq.ParquetFile(path) as file:
             header, described = file.schema_arrow.names, _hugging_face(file.schema_arrow)
-            layout = layout._replace(renamed={**_by_type(header, described), **layout.renamed})
+            preferred = {ours: theirs for ours, theirs in layout.preferred.items() if theirs in header}
+            layout = layout._replace(renamed={**_by_type(header, described), **preferred, **layout.renamed})
             named, features = positions(
                 path,
                 header,

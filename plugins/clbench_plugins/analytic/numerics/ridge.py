@@ -1,7 +1,7 @@
 """Ridge regression from running sums: G = X'X and Q = X'Y, solved only when a prediction is due."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ BLOCK = 2048
 """Rows per update at which matrix products reach their full speed."""
 TOLERANCE = 1e-3
 """The relative error that rounding may cause in the weights."""
+SETTLED = 1e-5
+"""The relative change of a held-out error below which a smaller ridge is not tried."""
 
 
 def project(buffer: Tensor, f: Tensor) -> Tensor:
@@ -57,7 +59,7 @@ class Ridge(Stateful):
 
     def solve(self, gamma: float, setting: str = "gamma") -> Tensor:
         """(G + gamma I)^-1 Q."""
-        weights = self._solve(gamma)
+        weights = self.try_solve(gamma)
         if weights is None:
             raise UserError(
                 f"`{setting}` is too small for features of this scale: rounding would decide the result. "
@@ -72,13 +74,13 @@ class Ridge(Stateful):
         """
         if rows > len(self.cross):
             add(extended := self.copy(), torch.float32)
-            if (weights := extended._solve(gamma)) is not None:
+            if (weights := extended.try_solve(gamma)) is not None:
                 return weights
             del extended
         add(extended := self.copy(), torch.float64)
         return extended.solve(gamma)
 
-    def _solve(self, gamma: float) -> Tensor | None:
+    def try_solve(self, gamma: float) -> Tensor | None:
         """None if the rounding of G could move the weights by more than the tolerance.
 
         Rounding adds a random matrix E to G, and so moves the weights W by (G + gamma I)^-1 E W. One more
@@ -88,3 +90,37 @@ class Ridge(Stateful):
         noise = noise.to(self.cross.device) * (self.rounding * self.rounding.mean()).sqrt()
         solution = solve_symmetric(self.panels, gamma, torch.column_stack([self.cross, noise]))
         return solution[:, :-1] if solution is not None and solution[:, -1].norm() <= TOLERANCE else None
+
+
+def held_out_errors(
+    expand: Callable[[Tensor], Tensor], f: Tensor, y: Tensor, fitted: int, gammas: Sequence[float]
+) -> dict[float, float]:
+    """The squared error on the later rows of a ridge regression on the first `fitted`, for falling `gammas`.
+
+    With fewer rows than units, the dual problem is the smaller one. The list ends where a smaller ridge no
+    longer changes the error, or where float64 cannot solve with it.
+    """
+    targets = torch.nn.functional.one_hot(y.unique(return_inverse=True)[1]).double()
+    held = expand(f[fitted:])
+    if fitted < held.shape[1]:
+        x = expand(f[:fitted])
+        sums, held = Ridge(fitted, targets.shape[1], f.device), held @ x.T
+        sums.add_gram(x.T)
+        sums.cross = targets[:fitted]
+    else:
+        sums = Ridge(held.shape[1], targets.shape[1], f.device)
+        for rows, wanted in zip(f[:fitted].split(BLOCK), targets[:fitted].split(BLOCK), strict=True):
+            sums.add_gram(x := expand(rows))
+            sums.cross.addmm_(x.T, wanted)
+    errors: dict[float, float] = {}
+    scale = float(sums.panels[0].diagonal().mean())
+    for gamma in gammas:
+        if (solution := solve_symmetric(sums.panels, gamma, sums.cross)) is None:
+            break
+        error = float((held @ solution - targets[fitted:]).square().mean())
+        if gamma < scale and any(
+            abs(error - earlier) < SETTLED * error for earlier in list(errors.values())[-1:]
+        ):
+            break
+        errors[gamma] = error
+    return errors or {gammas[0]: 0.0}

@@ -1,0 +1,112 @@
+"""The published results that `clbench reproduce` knows. Each figure was read in the named source."""
+
+from clbench import Figure, Reproduction
+from clbench_scenarios import reported
+
+VIT_21K = "vit_base_patch16_224.augreg_in21k"
+FULL_EXTRACTION = "ViT-B/16 features of 60,000 images, once: one to two hours on two cores"
+MAE_RUNS = "{} runs of ViT-B/16 for 300 epochs on each of four tasks, which needs GPUs"
+RS = "US3D, UAVid and Potsdam by hand, and `clbench data fetch rs` (about 16 GB)"
+CLAD = "SODA10M: `clbench data fetch clad` (3.2 GB)"
+METHODS = {"Baseline": "mae", "ER": "mae-er", "EWC": "mae-ewc", "DER": "mae-der"}
+COMPONENTS = {
+    "Both components": (True, True),
+    "Model mixup only": (False, True),
+    "Data mixup only": (True, False),
+    "Neither": (False, False),
+}
+
+ENTRIES = [
+    Reproduction(
+        "split-mnist",
+        "ContinualAI's continual-learning-baselines, tests/target_results.csv",
+        "MNIST: `clbench data fetch split-mnist` (12 MB); gdumb needs the extra avalanche",
+        "@MNISTCOST@",
+        {
+            "scenario": "split-mnist",
+            "group": [{"strategies": ["er"]}, {"strategies": ["gdumb"], "preset": "mnist"}],
+        },
+        [Figure("er", "final_accuracy", 92, 2), Figure("gdumb", "final_accuracy", 97, 2)],
+        "@MNIST@",
+    ),
+    Reproduction(
+        "simplecil-cifar100",
+        "Zhou et al., arXiv 2303.07338: the log of CIFAR-100 in twenty tasks in zhoudw-zdw/RevisitingCIL",
+        "CIFAR-100: `clbench data fetch split-cifar100` (169 MB)",
+        FULL_EXTRACTION,
+        {
+            "scenario": "split-cifar100",
+            "scenario_set": {"tasks": 20, "class_order": 1993},
+            "strategies": ["ncm"],
+            "seeds": [0],
+            "set": {"backbone": VIT_21K, "preprocess": "pilot"},
+        },
+        [Figure("ncm", "average_accuracy", 87.57, 0.4), Figure("ncm", "final_accuracy", 81.28, 0.4)],
+    ),
+    Reproduction(
+        "ranpac-cifar100",
+        "McDonnell et al., arXiv 2307.02251: paper_tables in RanPAC/RanPAC, without the first phase",
+        "CIFAR-100: `clbench data fetch split-cifar100` (169 MB)",
+        FULL_EXTRACTION,
+        {
+            "scenario": "split-cifar100",
+            "scenario_set": {"class_order": 1993},
+            "strategies": ["ncm", "ranpac"],
+            "seeds": [0],
+            "set": {"backbone": VIT_21K, "preprocess": "ranpac"},
+        },
+        [Figure("ncm", "final_accuracy", 83.4, 0.4), Figure("ranpac", "final_accuracy", 89.0, 0.4)],
+    ),
+    Reproduction(
+        "aef-ocl-table-1",
+        reported.CLAD[0].citation,
+        f"{CLAD}; agem, ewc and lwf need the extra avalanche",
+        "ViT-L/16 features of about 28,000 crops, once, and 21 runs: several hours on two cores",
+        {
+            "scenario": "clad",
+            "preset": "paper",
+            "strategies": ["agem", "ewc", "acil", "ds-al", "gkeal", "lwf", "aef-ocl"],
+        },
+        [Figure(name.lower(), "amca", score, 2) for name, score in reported.CLAD[0].scores.items()],
+    ),
+    Reproduction(
+        "cosmae-table-1",
+        f"{reported.REMOTE_SENSING[1].citation}. {reported.PROBE}",
+        RS,
+        MAE_RUNS.format(12),
+        {
+            "scenario": "rs",
+            "preset": "paper",
+            "strategies": ["cosmae"],
+            "grid": {"data_mixup": [False, True], "model_mixup": [False, True]},
+        },
+        [
+            Figure(
+                "cosmae",
+                "micro_map",
+                score,
+                None,
+                dict(zip(("data_mixup", "model_mixup"), COMPONENTS[name], strict=True)),
+            )
+            for name, score in reported.REMOTE_SENSING[1].scores.items()
+        ],
+    ),
+    Reproduction(
+        "cosmae-table-2",
+        f"{reported.REMOTE_SENSING[0].citation}. {reported.PROBE}",
+        RS,
+        MAE_RUNS.format(21),
+        {
+            "scenario": "rs",
+            "preset": "paper",
+            "strategies": [
+                *("mae", "mae-er", "mae-ewc", "mae-der", "lump", "pfr", "cosmae"),
+                *("label-prior", "color-histogram", "frozen"),
+            ],
+        },
+        [
+            Figure(METHODS.get(name, name.lower()), "micro_map", score, None)
+            for name, score in reported.REMOTE_SENSING[0].scores.items()
+        ],
+    ),
+]
