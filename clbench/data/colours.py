@@ -34,6 +34,8 @@ class Raster(NamedTuple):
     """Whether the file calls its last band transparency. Aerial images often say that of their infrared."""
     scientific: bool = False
     """Whether the format is one in which that is common."""
+    rgb: tuple[int, ...] = (0, 1, 2)
+    """Where red, green and blue lie, if it has three bands of colour."""
 
 
 class Decoded(NamedTuple):
@@ -56,7 +58,7 @@ def to_rgb(name: str, raster: Raster, colours: Colours) -> Decoded:
             f"The image {name} has {count} bands, and nothing tells which are red, green and blue. Name "
             f"them in the scenario file, counting from 0: for example {colours.prefix}bands = [0, 1, 2]."
         )
-    bands = colours.bands or ((0, 1, 2) if count >= 3 else (0, 0, 0))
+    bands = colours.bands or (raster.rgb if count >= 3 else (0, 0, 0))
     if max(bands) >= count:
         raise UserError(
             f"The image {name} has {count} bands, so no band {max(bands)}. "

@@ -48,6 +48,7 @@ def header(blob: Blob) -> Header:
             orientation = page.tags.valueof("Orientation", 1)
             plain = (len(series), page.bitspersample, series.dtype.name, orientation) == (1, 8, "uint8", 1)
             plain &= page.photometric in (1, 2) and page.compression in LOSSLESS
+            plain &= "colorinterp" not in str(page.tags.valueof("GDAL_METADATA"))
             found = Header(width, height, plain, page.samplesperpixel in (2, 4))
         elif (driver := _deep(file)) == "JP2OpenJPEG":
             with rasters.opened(file, driver) as source:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_PIXELS = 170_000_000
 """Just under Pillow's own limit. A Potsdam tile has 36 million."""
+RGB = ("red", "green", "blue")
 MOST_BANDS = 16
 """Of a multispectral sensor. An axis of at most this length beside longer ones holds the bands."""
 
@@ -51,7 +52,9 @@ def read_with_gdal(file: IO[bytes], driver: str) -> Raster:
             return Raster(palette[values[..., 0]])
         if (bits := int(source.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8))) < 8:
             values = (values * (255 / (2**bits - 1))).round().astype(np.uint8)
-        return Raster(values, source.nodata, kinds[-1] == ColorInterp.alpha, driver != "PNG")
+        tagged = [kind.name for kind in kinds[:3]]
+        rgb = tuple(map(tagged.index, RGB)) if set(tagged) == set(RGB) else (0, 1, 2)
+        return Raster(values, source.nodata, kinds[-1] == ColorInterp.alpha, driver != "PNG", rgb)
 
 
 def read_stack(series: "TiffPageSeries") -> Raster:

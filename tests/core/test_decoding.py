@@ -25,15 +25,15 @@ def pixels(content, **colours):
     return Images([Picture(Blob("picture", content), colours=Colours(**colours))]).load()[0].astype(int)
 
 
-def gdal(values, driver="GTiff", palette=None, **options):
+def gdal(values, driver="GTiff", kinds=None, **options):
     height, width, count = values.shape
     with rasterio.MemoryFile() as memory:
         with memory.open(
             driver=driver, width=width, height=height, count=count, dtype=values.dtype, **options
         ) as file:
             file.write(np.moveaxis(values, 2, 0))
-            if palette:
-                file.write_colormap(1, palette)
+            if kinds:
+                file.colorinterp = [rasterio.enums.ColorInterp[kind] for kind in kinds]
         return memory.read()
 
 
@@ -156,6 +156,17 @@ def test_every_orientation_is_pillows_at_any_depth(orientation):
 def test_pillows_tiff_modes_keep_their_colours(mode):
     image = Image.fromarray(BYTES).convert(mode)
     assert np.abs(pixels(pillow(image, "tiff")) - np.asarray(image.convert("RGB"))).max() <= 1
+
+
+def test_bands_that_are_tagged_as_blue_green_and_red():
+    content = gdal(BYTES[..., ::-1], kinds=["blue", "green", "red"], photometric="MINISBLACK")
+    assert (pixels(content) == BYTES).all()
+    assert not Images([Picture(Blob("picture", content))]).plain
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (48, 64, 1), (1, 48, 64)])
+def test_one_band_with_a_spare_axis(shape):
+    assert (pixels(tiff(BYTES[..., 0].reshape(shape))) == BYTES[..., :1]).all()
 
 
 def test_grey_that_counts_from_white_or_has_few_bits():
