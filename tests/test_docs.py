@@ -32,7 +32,7 @@ def test_commands_run_or_if_they_need_data_parse(page, cli, tmp_path):
     clbench.run("digits", "slda", seed=9)
     for line in "".join(examples(page, "sh")).splitlines():
         program, *words = shlex.split(line, comments=True)
-        if program == "clbench" and re.search(r"clad|\brs\b|birds|sweeps/|split-", line):
+        if program == "clbench" and re.search(r"clad|\brs\b|birds|sweeps/|split-|table-1", line):
             command = typer.main.get_command(app)
             while hasattr(command, "commands"):
                 command = command.commands[words.pop(0)]

@@ -16,7 +16,7 @@ from clbench.compute.hardware import device_name, is_out_of_memory, to_device
 from clbench.compute.kernels import choose_attention, streamline
 
 LEAST_COSINE = 0.9995
-"""Between bfloat16 and float32, on the probe. It leaves room for the other images to reach 0.999."""
+"""Between bfloat16 and float32, on the probe. It leaves room for nearly all other images to reach 0.999."""
 COMPILE_FROM = 100_000
 """Images on CUDA. Fewer are done before compilation would be."""
 

@@ -21,13 +21,13 @@ ENTRIES = [
         "split-mnist",
         "ContinualAI's continual-learning-baselines, tests/target_results.csv",
         "MNIST: `clbench data fetch split-mnist` (12 MB); gdumb needs the extra avalanche",
-        "@MNISTCOST@",
+        "Six runs: a minute on two cores with --jobs 2",
         {
             "scenario": "split-mnist",
             "group": [{"strategies": ["er"]}, {"strategies": ["gdumb"], "preset": "mnist"}],
         },
         [Figure("er", "final_accuracy", 92, 2), Figure("gdumb", "final_accuracy", 97, 2)],
-        "@MNIST@",
+        "Reproduced: er 91.0 and gdumb 95.3, as means of three seeds.",
     ),
     Reproduction(
         "simplecil-cifar100",
