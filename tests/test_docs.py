@@ -73,6 +73,7 @@ def test_wrapping_an_avalanche_plugin(tmp_path, monkeypatch):
     (tmp_path / "rwalk.py").write_text(*examples("baselines.md"))
     monkeypatch.syspath_prepend(tmp_path)
     clbench.check(import_module("rwalk").RWalk)
+    assert clbench.run("digits", "rwalk.py:RWalk").strategy.version == "0+3dd903095f"  # as format 1 had it
 
 
 def test_loading_the_encoder(tmp_path, monkeypatch):

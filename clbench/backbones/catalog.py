@@ -46,9 +46,8 @@ def find_backbone(name: str) -> Backbone:
     if not parts or parts["model"].endswith(WEIGHTS_SUFFIXES):
         raise UserError(
             f"Cannot understand the backbone {name!r}. Give a timm name, hf-hub:REPOSITORY, "
-            f"local-dir:FOLDER, "
-            "torchvision:NAME or none. A weights file goes after its architecture: "
-            "--set backbone=resnet50=weights.safetensors."
+            "local-dir:FOLDER, torchvision:NAME or none. A weights file goes after its architecture: --set "
+            "backbone=resnet50=weights.safetensors."
         )
     source, model = (parts["source"] or "").replace("_", "-"), parts["model"]
     if source == "hf-hub" and model.startswith("timm/") and model[5:] in timm.list_pretrained():
@@ -115,9 +114,8 @@ def _description(file: Path, request: Request) -> tuple[str, dict[str, Any], dic
         timm.model_entrypoint(config["architecture"])
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise UserError(
-            f"{request.name} is no timm model: its config.json is missing, or names no architecture "
-            f"that timm "
-            "knows. Name a timm architecture and its weights instead: --set backbone=NAME=FILE."
+            f"{request.name} is no timm model: its config.json is missing, or names no architecture that "
+            "timm knows. Name a timm architecture and its weights instead: --set backbone=NAME=FILE."
         ) from error
     given = {**PretrainedCfg().to_dict(), **config.get("pretrained_cfg", config)}
     return (

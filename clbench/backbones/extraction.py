@@ -101,9 +101,8 @@ class Extractor:
             del self.workers[1:]
         else:
             raise UserError(
-                f"{self.name} does not fit into the memory of {self.workers[0].device}, even for one "
-                f"image. Stop "
-                "other programs there, or choose a smaller backbone."
+                f"{self.name} does not fit into the memory of {self.workers[0].device}, even for one image. "
+                "Stop other programs there, or choose a smaller backbone."
             )
 
     def plan(self, probe: Tensor, may_round: bool) -> Plan:

@@ -71,11 +71,9 @@ def explaining_limits(device: torch.device) -> Iterator[None]:
             ) from error
         if kernel := re.match(r"(.*) does not have a deterministic implementation", str(error)):
             raise UserError(
-                f"This network needs the kernel {kernel[1]}, which has no deterministic form on CUDA. "
-                f"Add --set "
-                "deterministic=false to allow it. That is recorded, and one seed may then give "
-                "different results. "
-                "A strategy of your own needs that setting in its Config."
+                f"This network needs the kernel {kernel[1]}, which has no deterministic form on CUDA. Add "
+                "--set deterministic=false to allow it. That is recorded, and one seed may then give "
+                "different results. A strategy of your own needs that setting in its Config."
             ) from error
         raise
 

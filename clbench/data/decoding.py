@@ -141,9 +141,8 @@ def _explained(blob: Blob) -> Iterator[None]:
         raise
     except rasters.AmbiguousBands as error:
         raise UserError(
-            f"The image {blob.name} is an array of {error} values, and nothing tells which axis holds "
-            f"its bands. "
-            "Save it again with tifffile's planarconfig: 'contig' for bands last, or 'separate' for "
+            f"The image {blob.name} is an array of {error} values, and nothing tells which axis holds its "
+            "bands. Save it again with tifffile's planarconfig: 'contig' for bands last, or 'separate' for "
             "bands first."
         ) from error
     except Image.DecompressionBombError as error:

@@ -47,11 +47,9 @@ class Download:
                 shutil.rmtree(folder)
         if fault:
             raise UserError(
-                f"The download of {self.path.name} {fault}. It is kept as {kept}. The host may have "
-                f"sent an error "
-                f"page, or the publisher may have changed the file. If you trust it, rename it to "
-                f"{self.path.name}. "
-                f"Otherwise try again later, or {self._by_hand}."
+                f"The download of {self.path.name} {fault}. It is kept as {kept}. The host may have sent an "
+                "error page, or the publisher may have changed the file. If you trust it, rename it to "
+                f"{self.path.name}. Otherwise try again later, or {self._by_hand}."
             )
 
     @property

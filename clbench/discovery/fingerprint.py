@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from clbench.base.files import fingerprint
 from clbench.discovery.libraries import built_in_packages, is_library
+from clbench.records.format1 import RELEASED_IMPORTS
 
 
 class Module(NamedTuple):
@@ -28,6 +29,8 @@ class Code:
     modules: dict[str, Module]
     libraries: frozenset[str] = frozenset()
     """The names of the libraries' modules that the code imports."""
+    direct: frozenset[str] = frozenset()
+    """The names that its own part imports."""
 
     @property
     def whole(self) -> str:
@@ -38,6 +41,9 @@ class Code:
     def own(self) -> str:
         """A hash of the part that does not come with clbench, or nothing if there is no such part."""
         own = [module for name, module in self.modules.items() if _top(name) not in built_in_packages()]
+        own += (
+            Module(Path(file), code) for name in self.direct for file, code in RELEASED_IMPORTS.get(name, ())
+        )
         return _hash(own) if own else ""
 
 
@@ -64,6 +70,7 @@ def trace(first: str, first_file: Path | None) -> Code:
         return top not in (_top(first), *built_in_packages()) and is_library(top, outermost, first_file)
 
     modules, libraries = {}, set()
+    direct: set[str] = set()
     waiting: list[tuple[str, Path | None]] = [(first, first_file)]
     met = {first}
     while waiting:
@@ -77,7 +84,8 @@ def trace(first: str, first_file: Path | None) -> Code:
             modules[name] = Module(file, code)
             waiting += [(other, module_file(other)) for other in imports - met]
             met |= imports
-    return Code(modules, frozenset(libraries))
+            direct |= set() if _top(name) in built_in_packages() else imports
+    return Code(modules, frozenset(libraries), frozenset(direct))
 
 
 def _below(top: str, file: Path) -> Path:

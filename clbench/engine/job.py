@@ -111,18 +111,16 @@ class Job:
         name, strategy = self.spec.name, self.strategy
         if not self.boundaries and strategy.needs_boundaries:
             raise UserError(
-                f"{name} needs to know where tasks end, but boundaries=false hides that. Choose "
-                f"another strategy. "
-                "If it does not need them, declare needs_boundaries = False in its class."
+                f"{name} needs to know where tasks end, but boundaries=false hides that. Choose another "
+                "strategy. If it does not need them, declare needs_boundaries = False in its class."
             )
         if (self.eval_every or not self.boundaries) and (
             strategy.answers_inside_task is False or not strategy.learns
         ):
             setting = "eval_every" if self.eval_every else "boundaries=false"
             raise UserError(
-                f"{name} cannot answer inside a task, which {setting} needs. Choose another strategy. "
-                f"If it can, "
-                "declare answers_inside_task = True in its class."
+                f"{name} cannot answer inside a task, which {setting} needs. Choose another strategy. If it "
+                "can, declare answers_inside_task = True in its class."
             )
         samples = self.scenario.config.epochs * sum(map(len, self.stream.tasks.values()))
         if self.eval_every and self.eval_every > samples:

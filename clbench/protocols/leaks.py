@@ -59,9 +59,8 @@ def without_leaks(
         notes.append(f"Not scored, because the same sample is in the training split: {names}.")
     if by_chance:
         notes.append(
-            f"Evaluation rows that equal a training row: {len(by_chance):,} of {len(held):,}. They "
-            f"are scored, "
-            "since rows of so few distinct values can be equal by chance."
+            f"Evaluation rows that equal a training row: {len(by_chance):,} of {len(held):,}. They are "
+            "scored, since rows of so few distinct values can be equal by chance."
         )
     return sorted(set(range(len(ids))) - set(copies)), notes
 

@@ -117,11 +117,15 @@ def _copy(path: Path, part: Path) -> None:
         if tags.get("storage_version", STORAGE).startswith(STORAGE) and not _log(path).exists():
             shutil.copy(path, part)
             return
-    with duckdb.connect(part, config={"storage_compatibility_version": STORAGE}) as target:
-        if path.exists():
-            (name,) = target.sql("SELECT current_database()").fetchall()[0]
-            target.execute(f"ATTACH {_quoted(str(path))} AS old (READ_ONLY)")
-            target.execute(f'COPY FROM DATABASE old TO "{name}"')
+    try:
+        with duckdb.connect(part, config={"storage_compatibility_version": STORAGE}) as target:
+            if path.exists():
+                (name,) = target.sql("SELECT current_database()").fetchall()[0]
+                target.execute(f"ATTACH {_quoted(str(path))} AS old (READ_ONLY)")
+                target.execute(f'COPY FROM DATABASE old TO "{name}"')
+    except duckdb.ProgrammingError:  # a table of the user's needs the newer version
+        for source, copy in ((path, part), (_log(path), _log(part))):
+            shutil.copy(source, copy) if source.exists() else copy.unlink(missing_ok=True)
 
 
 def _quoted(text: str) -> str:

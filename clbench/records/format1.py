@@ -35,3 +35,14 @@ RELEASED_VERSIONS = {
     "si": "1+c840995efb",
     "slda": "1+c59e9b69bf",
 }
+
+RELEASED_IMPORTS = {
+    "clbench_plugins.avalanche.adapter": [
+        ("adapter.py", "4f82ee79a4ef133bb1859fd6dbf93da7cd89f7acd2f075f59637383eaaf4152b"),
+        ("base.py", "7998fbcd7036f1c5193530b6a0b82541332dab005d67315b162a12317a6320e9"),
+        ("presets.py", "323df51f807f456dedd337ee44dff0cf94d186926474a917eeb8e8e8640b0685"),
+        ("state.py", "7bb82a9df22727b3c8edaf7394e5ba59dba6d134b290d81756f910436304d3e3"),
+    ]
+}
+"""The files and hashes that this import, the only documented one, added to the hash of a user's strategy.
+They stay in that hash as constants, so that its rows go on whatever becomes of those files."""

@@ -187,3 +187,13 @@ def test_a_file_of_the_earlier_layout_is_converted_and_opens_in_old_releases_of_
     assert stored("FROM notes, seeds") == [(7, 0)]
     header = (tmp_path / FILE).read_bytes()[8:20]
     assert (header[:4], int.from_bytes(header[4:], "little")) == (b"DUCK", 64)  # all that DuckDB 1.1 reads
+
+
+@pytest.mark.skipif(
+    int(duckdb.__version__.partition(".")[0]) < 2, reason="needs a type that old releases lack"
+)
+def test_a_users_table_that_old_releases_cannot_hold_is_kept(cli, tmp_path):
+    (tmp_path / "results").mkdir()
+    stored("CREATE TABLE notes AS SELECT 7::VARIANT AS n", read_only=False)
+    cli(*RUN, "--seed", 0, "--seed", 1)
+    assert stored("SELECT n::INT, seed FROM notes, runs ORDER BY seed") == [(7, 0), (7, 1)]

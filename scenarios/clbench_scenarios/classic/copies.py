@@ -129,7 +129,7 @@ class Published(Split):
         if repeated := sum(keys[row] in trained for row in rows if split_of[row] == "test"):
             notes.append(
                 f"Test images that repeat a training image: {repeated:,}. They are scored, as in the "
-                f"literature."
+                "literature."
             )
         if (found := (splits.count("train"), splits.count("test"))) != self.counts:
             notes.append(
@@ -166,8 +166,8 @@ class Published(Split):
         twice = {name for name, count in Counter(names.values()).items() if count > 1}
         if stray := sorted(name for name in found if name not in names or names[name] in twice):
             raise UserError(
-                f"{self.root} has the classes {some(stray)}, which are not those of {self.title}. "
-                f"Name another folder with --data."
+                f"{self.root} has the classes {some(stray)}, which are not those of {self.title}. Name "
+                "another folder with --data."
             )
         return names
 

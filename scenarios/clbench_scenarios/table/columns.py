@@ -191,11 +191,9 @@ class Columns:
                 return values
         row, cell = next((row, cell) for row, cell in zip(rows, column, strict=True) if not _is_finite(cell))
         raise UserError(
-            f"{self.where(row)}: the column {name.removeprefix(FEATURE)} holds {str(cell)[:40]!r}, "
-            f"but a feature must "
-            "be a finite number with a decimal point, such as 0.5. Correct it, or list the right "
-            "columns in the "
-            "scenario file's `features`."
+            f"{self.where(row)}: the column {name.removeprefix(FEATURE)} holds {str(cell)[:40]!r}, but a "
+            "feature must be a finite number with a decimal point, such as 0.5. Correct it, or list the "
+            "right columns in the scenario file's `features`."
         )
 
 

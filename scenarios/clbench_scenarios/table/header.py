@@ -44,9 +44,8 @@ def positions(
     for ours, theirs in layout.renamed.items():
         if ours not in used or theirs.lower() not in names:
             raise UserError(
-                f"columns cannot take {theirs!r} as {ours!r}. {path} has the columns {header[:12]}, "
-                f"and clbench "
-                f"uses {', '.join(used)}."
+                f"columns cannot take {theirs!r} as {ours!r}. {path} has the columns {header[:12]}, and "
+                f"clbench uses {', '.join(used)}."
             )
     own = {theirs.lower(): ours for ours, theirs in layout.renamed.items()}
     names = [own.get(name, "" if name in layout.renamed else name) for name in names]
@@ -59,9 +58,8 @@ def positions(
     present = {*named, *given, *(["features"] if features else [])}
     if any(len(set(group) & present) != 1 for group in layout.columns):
         raise UserError(
-            f"{path} has the columns {header[:12]}. It needs {layout.wanted}; in a CSV file their "
-            f"names are the "
-            "first line. If they have other names, say so in the scenario file, as in "
+            f"{path} has the columns {header[:12]}. It needs {layout.wanted}; in a CSV file their names are "
+            "the first line. If they have other names, say so in the scenario file, as in "
             'columns = { label = "class" }.'
         )
     return Positions(named, features)

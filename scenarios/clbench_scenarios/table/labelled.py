@@ -90,9 +90,9 @@ class Table(Classification):
         )
         if trained and scored and not trained & scored:
             raise UserError(
-                f"No evaluation class has training samples. The evaluation labels are "
-                f"{some(sorted(scored))}, and "
-                f"the training labels {some(sorted(trained))}. Use the same labels in both splits."
+                "No evaluation class has training samples. The evaluation labels are "
+                f"{some(sorted(scored))}, and the training labels {some(sorted(trained))}. Use the same "
+                "labels in both splits."
             )
         order, remarks = task_order([s.task for s in samples if s.split == "train"], config.task_order)
         notes = [*config.notes, *columns.notes, *notes, *self._warnings(samples, columns), *remarks, *repeats]
@@ -116,7 +116,7 @@ class Table(Classification):
             notes.append(f"Labels that differ only in letter case count as different classes: {some(alike)}.")
         if empty := sorted({sample.task for sample in samples} - set(by_task) - {""}):
             notes.append(
-                f"Tasks without training samples are left out, though their samples are scored: "
+                "Tasks without training samples are left out, though their samples are scored: "
                 f"{some(empty)}."
             )
         if not self.config.shuffle and any(

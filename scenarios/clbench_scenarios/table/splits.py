@@ -51,8 +51,8 @@ def labelled_splits(
     for row in splits:
         if "-1" in withheld and "-1" in labels[row]:
             raise UserError(
-                f"{columns.where(row)} has the label -1, which marks a missing label. Fill it in or "
-                f"remove the row."
+                f"{columns.where(row)} has the label -1, which marks a missing label. Fill it in or remove "
+                "the row."
             )
     return splits, notes
 
@@ -91,7 +91,7 @@ def task_order(tasks: Sequence[str], given: Sequence[str | int]) -> tuple[list[s
     if sum(1 for _ in groupby(tasks)) > len(names):
         order = some(names, 10)
         return names, [
-            f"The tasks' rows are mixed, so they run as they first appear: {order}. task_order sets "
-            f"another order."
+            f"The tasks' rows are mixed, so they run as they first appear: {order}. task_order sets another "
+            "order."
         ]
     return names, []
