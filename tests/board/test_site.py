@@ -223,3 +223,14 @@ def test_a_folder_with_other_files_is_not_overwritten(cli, refused, tmp_path):
     (tmp_path / "site" / "index.html").write_text("My home page")
     assert "Choose an empty folder" in refused("leaderboard")
     assert (tmp_path / "site" / "index.html").read_text() == "My home page"
+
+
+@pytest.mark.parametrize(
+    ("higher", "order", "ranks"), [(False, ["b", "a"], ["1", "2"]), (None, ["a", "b"], ["unranked"] * 2)]
+)
+def test_the_page_follows_a_metrics_direction(higher, order, ranks, base, visit, tmp_path):
+    base.metrics = [clbench.Metric(task=3, name="error_rate", value=0, higher_is_better=higher)]
+    store(tmp_path / "results", row(base, "a", [0.86] * 3) + row(base, "b", [0.15] * 3))
+    page = visit()
+    assert (names(page), page.locator("td.rank").all_inner_texts()) == (order, ranks)
+    assert ("No row is ranked" in page.inner_text("#page")) == (higher is None)
