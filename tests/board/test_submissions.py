@@ -119,7 +119,10 @@ def test_own_data_is_rescored_only_where_it_is_at_hand_and_no_path_is_given_away
         ({"version": "0"}, "it has version 0 of digits, but 1 is installed"),
         ({"config": {"epochs": 1}}, "digits now has settings that the board lacks: batch_size, shuffle"),
         ({"name": "gone", "plugin": "gone"}, "its scenario cannot be set up. Unknown scenario 'gone'"),
-        ({"name": "split-mnist", "plugin": "split-mnist", "config": MNIST}, "its data was not found"),
+        (
+            {"name": "split-mnist", "plugin": "split-mnist", "config": MNIST, "neutral": []},
+            "its data was not found",
+        ),
     ],
 )
 def test_verify_says_why_it_did_not_rescore(change, reason, base, cli, tmp_path):

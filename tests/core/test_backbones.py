@@ -90,6 +90,7 @@ def settled(network, size=64):
 )
 def test_a_torchvision_backbone_gives_what_its_own_loader_and_transform_give(name, tmp_path, monkeypatch):
     weights = torchvision.models.get_model_weights(name).IMAGENET1K_V1
+    torch.manual_seed(0)
     options = {"init_weights": False} if name in ("googlenet", "inception_v3") else {}
     state = settled(
         torchvision.models.get_model(name, **options), weights.transforms().crop_size[0]
@@ -101,15 +102,26 @@ def test_a_torchvision_backbone_gives_what_its_own_loader_and_transform_give(nam
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.delattr(torch.hub, "download_url_to_file")
     (tmp_path / "hub" / "checkpoints").mkdir(parents=True)
-    torch.save(state, tmp_path / "hub" / "checkpoints" / weights.url.rpartition("/")[2])
+    torch.save(
+        dict(state) if "dense" in name else state,
+        tmp_path / "hub" / "checkpoints" / weights.url.rpartition("/")[2],
+    )
 
-    images, seen = photographs([(90, 120), (400, 330)]), []
+    # A deep network with random weights magnifies the rounding of a resize, so the larger ones get none.
+    side = weights.transforms().resize_size[0]
+    shapes = (
+        [(90, 120), (400, 330)]
+        if name in ("resnet18", "vit_b_32")
+        else [(side, side + 40), (side + 60, side)]
+    )
+    images, seen = photographs(shapes), []
     model = torchvision.models.get_model(name, weights=weights).eval()
     head = [module for module in model.modules() if isinstance(module, nn.Linear | nn.Conv2d)][-1]
     head.register_forward_pre_hook(lambda _, x: seen.append(x[0].mean((2, 3)) if x[0].ndim == 4 else x[0]))
     model(torch.stack([weights.transforms()(image) for image in images]))
     found = job(tmp_path, f"torchvision:{name}.IMAGENET1K_V1", images)
     assert (found.prepared.x - seen[0]).norm() < 0.02 * seen[0].norm()
+    assert found.backbone.preprocessing.frame.interpolation == weights.transforms().interpolation.value
     network, width = found.backbone.trainable()
     assert network(torch.zeros(2, 3, *found.inputs.load().shape[1:3], dtype=torch.uint8)).shape == (2, width)
 

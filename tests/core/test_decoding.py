@@ -11,8 +11,6 @@ from PIL import Image, ImageOps
 
 from clbench import Blob, Colours, Images, Picture, UserError
 
-pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
-
 ROWS, COLUMNS = np.mgrid[:48, :64]
 PATTERN = np.stack([0.5 + 0.4 * np.sin(COLUMNS / 9 + b) * np.cos(ROWS / 11 - b) for b in range(3)], -1)
 """Smooth, from 0.1 to 0.9, and different in each band."""
