@@ -61,14 +61,8 @@ def exact_kernels(device: torch.device, deterministic: bool = True) -> Iterator[
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         undo.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
-        undo.callback(
-            torch.use_deterministic_algorithms,
-            torch.are_deterministic_algorithms_enabled(),
-            warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
-        )
-        _change(
-            undo, filling, "fill_uninitialized_memory", False
-        )  # it would cost a kernel for each allocation
+        undo.callback(_set_determinism, _determinism())
+        _change(undo, filling, "fill_uninitialized_memory", False)  # a kernel for each allocation
         _change(undo, backends.cudnn, "benchmark", False)
         _change(undo, backends.cudnn, "deterministic", True)
         _full_float32(undo, device)
@@ -76,6 +70,15 @@ def exact_kernels(device: torch.device, deterministic: bool = True) -> Iterator[
             _deterministic_cuda(undo, deterministic)
             undo.enter_context(torch.cuda.device(device))
         yield
+
+
+def _determinism() -> tuple[bool, bool]:
+    return torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+
+
+def _set_determinism(mode: tuple[bool, bool]) -> None:
+    if mode != _determinism():  # setting it imports the compiler, which takes over a second
+        torch.use_deterministic_algorithms(mode[0], warn_only=mode[1])
 
 
 def _change(undo: ExitStack, holder: object, name: str, value: object) -> None:

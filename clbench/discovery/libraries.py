@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -32,7 +32,7 @@ def is_library(top: str, file: Path, plugin_file: Path) -> bool:
 def versions(tops: Iterable[str], package: str) -> dict[str, str]:
     """The versions of the imported libraries `tops`, of the plugin's `package`, and of what that requires."""
     found = {}
-    for top in sorted({*tops, package} - sys.stdlib_module_names):
+    for top in sorted({*tops, package} - {""} - sys.stdlib_module_names):
         for distribution in _providers(top):
             found[canonicalize_name(distribution.name)] = distribution.version
             for wanted in map(Requirement, distribution.requires or []) if top == package else ():
@@ -44,18 +44,19 @@ def versions(tops: Iterable[str], package: str) -> dict[str, str]:
 
 def _providers(top: str) -> list[metadata.Distribution]:
     """Most distributions are named after their module, which spares the search through all of them."""
-    with suppress(metadata.PackageNotFoundError, ValueError):
+    with suppress(metadata.PackageNotFoundError):
         return [metadata.distribution(top)]
     return [
         found
-        for name in _by_module(tuple(sys.path)).get(top, [])
-        for found in metadata.distributions(name=name)
+        for found in metadata.distributions()
+        if _installed(found, top) or top in _lines(found, "top_level.txt")
     ]
 
 
-@lru_cache(1)
-def _by_module(search_path: tuple[str, ...]) -> dict[str, list[str]]:
-    return dict(metadata.packages_distributions())
+def _installed(distribution: metadata.Distribution, top: str) -> bool:
+    """Whether its list of files has this module. `packages_distributions` would take half a second."""
+    files = f"\n{distribution.read_text('RECORD') or ''}"
+    return f"\n{top}/" in files or f"\n{top}." in files
 
 
 def _projects(top: str, file: Path) -> Iterator[Path | None]:
@@ -63,7 +64,7 @@ def _projects(top: str, file: Path) -> Iterator[Path | None]:
     file = file.resolve()
     root = file.parents[file.name == "__init__.py"]
     for distribution in metadata.distributions(path=[str(root)]):  # pip install --target, or setup.py develop
-        if any(line.startswith((f"{top}/", f"{top}.")) for line in _lines(distribution, "RECORD")):
+        if _installed(distribution, top):
             yield None
         elif top in _lines(distribution, "top_level.txt"):
             yield root.parent if root.name == "src" else root

@@ -124,8 +124,8 @@ def _copy(path: Path, part: Path) -> None:
                 target.execute(f"ATTACH {_quoted(str(path))} AS old (READ_ONLY)")
                 target.execute(f'COPY FROM DATABASE old TO "{name}"')
     except duckdb.ProgrammingError:  # a table of the user's needs the newer version
-        for source, copy in ((path, part), (_log(path), _log(part))):
-            shutil.copy(source, copy) if source.exists() else copy.unlink(missing_ok=True)
+        for file, copy in ((path, part), (_log(path), _log(part))):
+            shutil.copy(file, copy) if file.exists() else copy.unlink(missing_ok=True)
 
 
 def _quoted(text: str) -> str:

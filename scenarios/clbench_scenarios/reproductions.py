@@ -4,7 +4,7 @@ from clbench import Figure, Reproduction
 from clbench_scenarios import reported
 
 VIT_21K = "vit_base_patch16_224.augreg_in21k"
-FULL_EXTRACTION = "ViT-B/16 features of 60,000 images, once: one to two hours on two cores"
+FULL_EXTRACTION = "ViT-B/16 features of 60,000 images, once; two Zen 5 cores extract 21 a second"
 MAE_RUNS = "{} runs of ViT-B/16 for 300 epochs on each of four tasks, which needs GPUs"
 RS = "US3D, UAVid and Potsdam by hand, and `clbench data fetch rs` (about 16 GB)"
 CLAD = "SODA10M: `clbench data fetch clad` (3.2 GB)"
