@@ -13,6 +13,7 @@ import clbench
 from clbench.backbones.cache import FeatureCache
 from clbench.backbones.catalog import find_backbone
 from clbench.compute.devices import choose_device, companions
+from clbench.conformance.properties import Candidate
 from clbench_plugins import clbench_strategies
 from support.speed import random_backbone
 from support.steps import assert_compiled_step_is_plain
@@ -71,7 +72,7 @@ def test_a_strategy_repeats_and_resumes_exactly(name):
 
 def test_the_compiled_step_is_the_plain_one_and_repeats_and_resumes():
     assert_compiled_step_is_plain("cosmae", "cuda", mixed_precision=True, tolerance=3e-2)
-    clbench.conformance.properties.Candidate("mae", {"compile": True}, "cuda").resume_is_exact()
+    Candidate("mae", {"compile": True}, "cuda").resume_is_exact()
 
 
 def test_a_card_without_bfloat16(monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import clbench
+from clbench.discovery.resolve import choose_scenario
 from clbench_plugins.mae.base import Mae
 from clbench_scenarios.clad.protocol import TASKS
 from support import baselines, speed
@@ -85,7 +86,7 @@ def test_aef_ocl_at_clads_size(show, tmp_path):
     model, counts = ("vit_large_patch16_224", list(TASKS.values())) if REAL else ("test_vit", [[9, 3]] * 2)
     file = speed.crop_scenario(tmp_path, counts, [1051 if REAL else 2] * len(counts[0]))
     settings = {"backbone": speed.random_backbone(tmp_path, model)} | ({} if REAL else {"buffer": 16})
-    images = len(clbench.discovery.resolve.choose_scenario(file).scenario.stream().inputs.load())
+    images = len(choose_scenario(file).scenario.stream().inputs.load())
     seconds = []
     for seed in (0, 1):
         start = time.perf_counter()
