@@ -86,7 +86,7 @@ def _update(path: Path, index: Connection, changed: Sequence[str] | None, pendin
                 guard.enter_context(_reading(path))
             if _marks(path) != before:
                 raise InUse
-            _log(path).unlink(missing_ok=True)  # its changes are in the copy
+            log_of(path).unlink(missing_ok=True)  # its changes are in the copy
     except UserError as error:
         if getattr(error.__cause__, "winerror", None) in WINDOWS_IN_USE:
             raise InUse from error
@@ -99,22 +99,22 @@ def _reading(path: Path) -> Connection:
     return duckdb.connect(path, read_only=True, config={"custom_user_agent": "clbench"})
 
 
-def _log(path: Path) -> Path:
+def log_of(path: Path) -> Path:
     """The write-ahead log, which holds the last changes of a writer that was killed."""
     return path.with_name(f"{path.name}.wal")
 
 
 def _marks(path: Path) -> list[list[int]]:
-    return [mark(file) for file in (path, _log(path)) if file.exists()]
+    return [mark(file) for file in (path, log_of(path)) if file.exists()]
 
 
 def _copy(path: Path, part: Path) -> None:
     """The copy has the old storage version, whichever the file has."""
-    _log(part).unlink(missing_ok=True)
+    log_of(part).unlink(missing_ok=True)
     if path.exists():
         with _reading(path) as source:
             (tags,) = source.sql("SELECT tags FROM duckdb_databases() WHERE NOT internal").fetchall()[0]
-        if tags.get("storage_version", STORAGE).startswith(STORAGE) and not _log(path).exists():
+        if tags.get("storage_version", STORAGE).startswith(STORAGE) and not log_of(path).exists():
             shutil.copy(path, part)
             return
     try:
@@ -124,7 +124,7 @@ def _copy(path: Path, part: Path) -> None:
                 target.execute(f"ATTACH {_quoted(str(path))} AS old (READ_ONLY)")
                 target.execute(f'COPY FROM DATABASE old TO "{name}"')
     except duckdb.ProgrammingError:  # a table of the user's needs the newer version
-        for file, copy in ((path, part), (_log(path), _log(part))):
+        for file, copy in ((path, part), (log_of(path), log_of(part))):
             shutil.copy(file, copy) if file.exists() else copy.unlink(missing_ok=True)
 
 
@@ -179,6 +179,6 @@ def _set_aside(path: Path) -> None:
     """It may hold tables of the user's that can still be rescued."""
     kept = path.with_stem(f"damaged-{datetime.now():%Y%m%d-%H%M%S}")
     path.replace(kept)
-    if _log(path).exists():
-        _log(path).replace(_log(kept))
+    if log_of(path).exists():
+        log_of(path).replace(log_of(kept))
     note(f"{path} is damaged, and is built anew from the records. The damaged file is now {kept}.")

@@ -109,7 +109,7 @@ def _opened(path: Path) -> Iterator[Connection]:
 
 
 def _delete(path: Path) -> None:
-    for file in (path, path.with_name(f"{path.name}.wal")):
+    for file in (path, database.log_of(path)):
         file.unlink(missing_ok=True)
 
 
