@@ -5,7 +5,9 @@ the CPU, that takes nearly half of the time of a small network's training step.
 """
 
 import ctypes
+import gc
 import platform
+import sys
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 KEPT_BYTES = 2**30
@@ -18,3 +20,12 @@ def reuse_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
         libc.mallopt(M_MMAP_MAX, 0)
+
+
+def release_memory() -> None:
+    """Hands back what a finished run has freed, so that it does not count as the next run's memory."""
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -29,7 +29,8 @@ def is_library(top: str, file: Path, plugin_file: Path) -> bool:
     return bool(projects) and not any(p and plugin_file.resolve().is_relative_to(p) for p in projects)
 
 
-def versions(tops: Iterable[str], package: str) -> dict[str, str]:
+@cache
+def versions(tops: frozenset[str], package: str) -> dict[str, str]:
     """The versions of the imported libraries `tops`, of the plugin's `package`, and of what that requires."""
     found = {}
     for top in sorted({*tops, package} - {""} - sys.stdlib_module_names):

@@ -50,6 +50,8 @@ class Order:
     board_id: str
     training_key: str | None
     """It is equal for the runs that can share all of their training."""
+    built_in: bool
+    """Whether all of the scenario's and the strategy's code comes with clbench."""
 
     @property
     def run_id(self) -> str:
@@ -59,15 +61,19 @@ class Order:
     def log(self) -> Path:
         return self.folder / "logs" / f"{self.run_id}.log"
 
-    def carry_out(self, device: str, followers: Sequence["Order"] = ()) -> None:
+    def carry_out(
+        self, device: str, followers: Sequence["Order"] = (), chosen: ChosenScenario | None = None
+    ) -> ChosenScenario:
+        """Returns its scenario, which a later order with an equal `Setting` need not read again."""
         try:
-            job = self._job(device)
+            job = self._job(device, chosen)
             extras = Extras(keep_model=False if job.chosen.selecting else None)
             others = {order._job(device, job.chosen): order.label for order in followers}
             record_job(job, self.seed, Results(self.folder), self.label, extras=extras, followers=others)
         except Exception as error:
             self.fail(described(error))
             raise
+        return job.chosen
 
     def share(self, device: str, first_task: bool) -> None:
         share(self._job(device), self.seed, Results(self.folder), first_task)

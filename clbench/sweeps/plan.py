@@ -96,6 +96,7 @@ class Plan:
                 job.shared_work(seed),
                 board_id,
                 job.training_key(seed),
+                not (job.code.own or job.chosen.code.own),
             )
             for seed in dict.fromkeys(sweep.seeds)
         ]
