@@ -7,6 +7,7 @@ from pathlib import Path
 
 from clbench.board.display import Display
 from clbench.board.model import Board, Row, boards, rows_of
+from clbench.records.bundle import Bundle
 from clbench.records.index import brief_records
 from clbench.records.schema import Record
 from clbench.records.store import Results
@@ -20,7 +21,7 @@ def bundles(folder: Path | None) -> list[Results]:
     """The submitted results, a folder for each board. By default they are the clone's, or else the
     wheel's."""
     folder = folder or (SUBMITTED if SUBMITTED.is_dir() else SHIPPED)
-    return [Results(path) for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+    return [Bundle(path) for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
 
 
 def submitted_rows(submitted: Sequence[Results]) -> dict[str, Row]:

@@ -15,6 +15,7 @@ from clbench.board.commands import DATA, obstacles, public_path
 from clbench.board.model import LEAST_SEEDS, Row, boards
 from clbench.board.sources import bundles, differing_seeds, stored_boards, submitted_rows
 from clbench.board.summary import readme
+from clbench.records.bundle import Bundle
 from clbench.records.schema import Record
 from clbench.records.store import Results
 
@@ -55,7 +56,7 @@ def submit(
     for message in faults:
         note(message)
     for row in rows:
-        _copy(row, local, Results(folder / bundle_name(row.first)), public.get(row.id))
+        _copy(row, local, Bundle(folder / bundle_name(row.first)), public.get(row.id))
     for lacking in dict.fromkeys(obstacle for row in rows for obstacle in obstacles(row)):
         note(f"To repeat these rows, others need {lacking}.")
     write_readme(folder)

@@ -17,11 +17,13 @@ from clbench.board.sources import bundles
 from clbench.board.submission import bundle_name, seeds_fault
 from clbench.contract.scenario import Scenario, Stream
 from clbench.protocols.resampling import resamples
+from clbench.records.bundle import LARGEST_FILE
 from clbench.records.resamples import Resamples, decode
 from clbench.records.schema import Record
 from clbench.records.store import Results
 
-LARGEST_FILE, LARGEST_UNPACKED = 20_000_000, 500_000_000
+LARGEST_UNPACKED = 500_000_000
+FILES = {("runs", ".json.gz"), ("runs", ".json"), ("predictions", ".npz")}
 
 
 @dataclass
@@ -64,10 +66,10 @@ def verify(folder: Path, data: Sequence[Path], files: Sequence[str]) -> Iterator
 def _file_faults(folder: Path) -> Iterator[str]:
     for path in (folder, *folder.rglob("*")):
         name = path.relative_to(folder).as_posix()
-        expected = (path.parent.relative_to(folder).as_posix(), path.suffix) if path != folder else None
+        kind = name.rpartition("/")[0], "".join(path.suffixes)
         if path.is_symlink():
             yield f"{name} is a link"
-        elif path.is_file() and expected not in (("runs", ".json"), ("predictions", ".npz")):
+        elif path.is_file() and kind not in FILES:
             yield f"{name} does not belong here"
         elif path.is_file() and path.stat().st_size > LARGEST_FILE:
             yield f"{name} is larger than {LARGEST_FILE // 10**6} MB"

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,6 +54,9 @@ class Context:
     """The names of the channels, if the images keep their bands. They are then float32, around 0 to 255."""
     start: Callable[[], Start] | None = None
     """Builds the network that a `StartConfig` names."""
+    shared: Callable[[Hashable, Callable[[], Any]], Any] = lambda key, compute: compute()
+    """Gives `compute()`, within `prepare_eval`. Runs that share their training compute it only once for each
+    key, so the key must cover the `solving_settings` that it depends on, and nobody may change the result."""
 
     @property
     def sample_bytes(self) -> int:

@@ -25,6 +25,10 @@ B = TypeVar("B")
 
 # File systems keep times in steps of up to two seconds, so a younger file can still change unnoticed.
 SETTLED_SECONDS = 2
+WORTH_A_THREAD = 0.0005
+"""Seconds of work on one file."""
+FEW_FILES = 200
+"""They are too few to judge by, since the first ones also pay for imports."""
 
 
 @dataclass(frozen=True)
@@ -88,9 +92,20 @@ def cores() -> int:
 
 
 def in_parallel(title: str, work: Callable[[A], B], files: Sequence[A]) -> Iterator[B]:
-    """`map` on all cores. Hashing and Pillow release the GIL."""
+    """`map` on all cores, since hashing and Pillow release the GIL.
+
+    For tiny files the time goes to Python itself, and threads would only wait for each other. So this thread
+    works alone for as long as the files take less than `WORTH_A_THREAD` each.
+    """
     with ThreadPoolExecutor(cores()) as pool, bar(title, len(files), "file") as progress:
-        for result in pool.map(work, files):
+        done, spent = 0, 0.0
+        while max(done, FEW_FILES) < len(files) and spent < WORTH_A_THREAD * (done + FEW_FILES):
+            start = time.perf_counter()
+            result = work(files[done])
+            done, spent = done + 1, spent + time.perf_counter() - start
+            yield result
+            progress.update()
+        for result in pool.map(work, files[done:]):
             yield result
             progress.update()
 

@@ -18,7 +18,9 @@ SAMPLED_VALUES = 16384
 def levels(pixels: NDArray[Any]) -> NDArray[np.int64]:
     """How often each level occurs, among evenly spread pixels."""
     step = int((pixels.size / SAMPLED_VALUES) ** 0.5) | 1
-    return np.bincount(pixels[::step, ::step].clip(0, 255).astype(np.uint8).ravel(), minlength=256)
+    sample = pixels[::step, ::step]
+    whole = sample if sample.dtype == np.uint8 else sample.clip(0, 255).astype(np.uint8)
+    return np.bincount(whole.ravel(), minlength=256)
 
 
 @dataclass

@@ -76,7 +76,7 @@ def header(blob: Blob) -> Header:
             found = Header(
                 *image.size, not driver and not image.mode.startswith(("I", "F")), image.has_transparency_data
             )
-            orientation = _orientation(image)
+            orientation = 1 if image.width == image.height else _orientation(image)  # that decodes a PNG
         return (
             found._replace(width=found.height, height=found.width) if orientation in (5, 6, 7, 8) else found
         )

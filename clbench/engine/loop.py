@@ -1,7 +1,7 @@
 """Pushes a stream through a strategy, from any position between two batches."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,6 +86,7 @@ class Loop:
             job.prepared.inner_features,
             job.inputs.bands,
             job.start if job.starts else None,
+            self._shared,
         )
         with meters.phase("train"):
             self.strategy = job.strategy(job.config, context)
@@ -107,6 +108,9 @@ class Loop:
         assert self.job.backbone
         self.encoder, width = self.job.backbone.trainable(self.job.device)
         return self.encoder, width
+
+    def _shared(self, key: Hashable, compute: Callable[[], Any]) -> Any:
+        return compute()
 
     def _log(self, name: str, value: torch.Tensor | float) -> None:
         self.meters.log(name, value)

@@ -57,14 +57,20 @@ class Results:
     def get(self, run_id: str) -> Record | None:
         path = self.path(run_id)
         try:
-            content = path.read_bytes()
+            content = self._read(path)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        found = _parsed(content, path)
+        found = _parsed(content, path, run_id)
         if isinstance(found, Record):
             return found
         self.ignore(path, found)
         return None
+
+    def _read(self, path: Path) -> bytes:
+        return path.read_bytes()
+
+    def _encoded(self, record: Record) -> bytes:
+        return record.model_dump_json().encode()
 
     def ignore(self, path: Path, reason: str) -> None:
         if path not in self.ignored:
@@ -73,7 +79,7 @@ class Results:
 
     def put(self, record: Record) -> None:
         with atomic(self.path(record.run_id)) as part:
-            part.write_text(record.model_dump_json(), encoding="utf-8")
+            part.write_bytes(self._encoded(record))
         self.forget_failure(record.run_id)
 
     def discard(self, run_id: str) -> None:
@@ -192,7 +198,7 @@ class _AnyFormat(BaseModel):
     format: int
 
 
-def _parsed(content: bytes, path: Path) -> Record | str:
+def _parsed(content: bytes, path: Path, run_id: str) -> Record | str:
     """The record, or what is wrong with it."""
     try:
         record = Record.model_validate_json(content)
@@ -204,7 +210,7 @@ def _parsed(content: bytes, path: Path) -> Record | str:
         fault = error.errors()[0]
         return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
     _refuse_newer(record.format, path)
-    if record.run_id != path.stem:
+    if record.run_id != run_id:
         return f"it is a copy of run {record.run_id} under another name"
     if record.run_id != record.expected_run_id():
         return "its id does not follow from its scenario, settings and seed"

@@ -17,7 +17,7 @@ from clbench.records.schema import Failure, Record
 from clbench.records.store import Results
 from clbench.sweeps.orders import Order, Workers
 from clbench.sweeps.plan import Candidate, Plan
-from clbench.sweeps.selection import mark_selected
+from clbench.sweeps.selection import edges, mark_selected
 
 SHOWN_RUNS = 8
 INDEX_SHARE = 0.02
@@ -57,6 +57,8 @@ def _winner(contest: list[Candidate], trials: dict[str, Outcome]) -> Candidate |
         )
     best, record = (max if higher else min)(finished, key=lambda pair: pair[1].final[name])
     note(f"Selected {best.trial.title}, of {len(finished)}: {_scored(record)} on held-out training data.")
+    for key in edges(best.grid, record.strategy.config):
+        note(f"Its {key} lies at the edge of the grid, so a better value may lie beyond. Widen the grid.")
     return best
 
 

@@ -1,6 +1,7 @@
 """Marks the runs that a sweep selected, and unmarks those that an earlier search of the same kind did."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from clbench.records import index
@@ -10,6 +11,17 @@ from clbench.records.store import Results
 LABEL = "selected"
 
 Grid = dict[str, list[Any]]
+
+
+def edges(grid: Grid, config: Mapping[str, Any]) -> list[str]:
+    """The numeric settings whose selected value is the least or the greatest of three or more."""
+    found = []
+    for key, values in grid.items():
+        with suppress(TypeError, ValueError):  # flags give their numbers as text
+            numbers = sorted(map(float, values))
+            if len(numbers) > 2 and config[key] in (numbers[0], numbers[-1]):
+                found.append(key)
+    return found
 
 
 def mark_selected(results: Results, winners: Sequence[tuple[Record, Grid]]) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from clbench.base.errors import UserError
 from clbench.base.files import writing
 from clbench.compute.allocator import release_memory
 from clbench.discovery.resolve import ChosenScenario
@@ -66,7 +67,7 @@ class Worker:
 
 
 def _work(line: Connection, device: str, threads: int, environment: dict[str, str]) -> None:
-    """An error ends the process, since it may have left the device unusable."""
+    """An unforeseen error ends the process, since it may have left the device unusable."""
     gc.freeze()  # one collection would copy every page that was inherited, which outlasts a small run
     if hasattr(os, "setpgid"):
         os.setpgid(0, 0)  # Ctrl-C is for the sweep, which passes it on once
@@ -83,9 +84,11 @@ def _work(line: Connection, device: str, threads: int, environment: dict[str, st
                     stream.flush()
                     os.dup2(log.fileno(), number)
             known = next((chosen for setting, chosen in scenarios if setting == order.scenario), None)
-            scenarios = [(order.scenario, order.carry_out(device, followers, known))]
-            if order.built_in:
-                release_memory()
+            try:
+                scenarios = [(order.scenario, order.carry_out(device, followers, known))]
+            except UserError as error:
+                print(error, file=sys.stderr)
+            release_memory()
             with suppress(OSError):
                 line.send(None)
 

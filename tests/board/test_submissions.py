@@ -1,4 +1,5 @@
 import getpass
+import gzip
 import hashlib
 import shutil
 import socket
@@ -11,6 +12,7 @@ from safetensors.torch import save_file
 import clbench
 from clbench.board.sources import bundles
 from clbench.board.verification import rescored_mark
+from clbench.records.store import Results
 from support.records import row, sealed, store
 from support.tables import image_scenario
 
@@ -32,6 +34,16 @@ def test_a_submission_is_verified_and_rescored_without_its_strategy(bundle, cli,
     assert cli("verify").out.split()[-3:] == ["3", "3", "ok"]
     assert all(rescored_mark(record).exists() for record in bundle)
     assert "| 1 | acil |" in (bundle.folder.parent / "README.md").read_text()
+
+
+def test_records_that_were_submitted_as_plain_json_still_count_and_are_not_doubled(bundle, cli):
+    for record in list(bundle):
+        bundle.discard(record.run_id)
+        Results(bundle.folder).put(record)
+    bundle.amend(record.run_id, label="renamed")
+    cli("submit")
+    assert [path.suffix for path in bundle.runs.iterdir()] == [".json"] * 3
+    assert cli("verify").out.split()[-3:] == ["3", "3", "ok"]
 
 
 def test_a_self_supervised_submission_is_rescored(cli):
@@ -83,7 +95,9 @@ ZEROS = {f"{task}/class": np.zeros(602, np.uint8) for task in (1, 2, 3)}
         ),
         (lambda b, r: rewrite(b, r, narrow_interval, seal=False), "other resamples"),
         (lambda b, r: b.path(r.run_id).unlink(), "without a gap"),
-        (lambda b, r: b.path(r.run_id).write_text('{"format": 1}'), "Field required"),
+        (lambda b, r: b.path(r.run_id).write_bytes(gzip.compress(b'{"format": 1}')), "Field required"),
+        (lambda b, r: b.path(r.run_id).write_bytes(b.path(r.run_id).read_bytes()[:-9]), "it is damaged"),
+        (lambda b, r: Results(b.folder).put(r), "2 runs with the seed"),
         (lambda b, r: np.savez(b.predictions_path(r.predictions), **ZEROS), "were changed"),
         (lambda b, r: with_predictions(b, r, **ZEROS), "its predictions give"),
         (lambda b, r: with_predictions(b, r, **{"1/class": np.zeros(5)}), "cannot be scored"),
@@ -108,9 +122,10 @@ def test_own_data_is_rescored_only_where_it_is_at_hand_and_no_path_is_given_away
     cli(*command, *SEEDS, "--name", "alex on node7")
     cli("submit", "--scenario", file)
     files = [path for path in (tmp_path / "leaderboards").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".npz", ".md"}
+    assert {path.suffix for path in files} == {".gz", ".npz", ".md"}
+    contents = [(gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()) for path in files]
     for word in ("alex", "node7", str(tmp_path)):
-        assert not any(word.encode() in path.read_bytes() for path in files)
+        assert not any(word.encode() in content for content in contents)
 
     assert "3         0  checked, but not rescored: it comes from a scenario file" in cli("verify").out
     assert "3         3  ok" in cli("verify", "--scenario", file).out

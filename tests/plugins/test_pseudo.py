@@ -75,15 +75,17 @@ def test_float32_is_kept_only_where_it_gives_the_same_weights(
     buffer, mu, sigma = problem(features, 600, offset)
     counts, tried = torch.tensor([5000, 3000, 4000]), []
 
-    def add(sums, dtype):
+    def summed(dtype):
         tried.append(dtype)
+        sums = Ridge(600, 3, CPU)
         if sampled:
             add_sampled(sums, buffer.to(dtype), mu, noise * sigma, counts, torch.Generator().manual_seed(0))
         else:
             add_expected(sums, buffer.to(dtype), mu, noise * sigma, counts)
+        return sums
 
-    weights = Ridge(600, 3, CPU).solve_with(add, 12_000, gamma)
+    weights = ridge.solve_cheaply(summed, True, gamma)
     assert tried == precisions
-    add(exact := Ridge(600, 3, CPU), torch.float64)
+    exact = summed(torch.float64)
     expected = torch.linalg.solve(dense(exact) + gamma * torch.eye(600, dtype=torch.float64), exact.cross)
     assert (weights - expected).norm() < ridge.TOLERANCE * expected.norm()

@@ -14,7 +14,9 @@ from clbench.records.store import Results
 from clbench.sweeps.definition import Sweep
 from clbench.sweeps.local import Local
 from clbench.sweeps.plan import Plan
+from clbench.sweeps.worker import Worker
 from clbench_plugins import clbench_strategies
+from clbench_plugins.analytic import aef_ocl
 from clbench_plugins.analytic.acil import Acil
 from support import slow
 from support.speed import random_backbone
@@ -183,3 +185,41 @@ def test_a_failure_among_runs_that_share_their_training_costs_only_itself(gammas
 
 def test_a_subclass_does_not_inherit_the_promise_to_share_training():
     assert (Acil.solving_settings, type("Mine", (Acil,), {}).solving_settings) == (("gamma",), ())
+
+
+def test_pseudo_features_are_drawn_once_for_all_values_of_gamma(monkeypatch):
+    drawn, add = [], aef_ocl.add_sampled
+    monkeypatch.setattr(aef_ocl, "add_sampled", lambda *arguments: drawn.append(add(*arguments)))
+    sweep = Sweep(scenario="digits", strategies=["aef-ocl"], seeds=[0], set={"buffer": 64})
+    sweep = sweep.model_copy(update={"grid": {"gamma": [10, 100, 1000]}})
+    first, *others = Plan(sweep, ["aef-ocl"], Path("results")).orders
+    first.carry_out("cpu", others)
+    assert (len(drawn), len(Results(Path("results")).ids())) == (3, 3)  # once after each task
+
+
+def test_built_in_runs_share_a_process_and_a_plugins_runs_do_not(monkeypatch):
+    started = []
+    monkeypatch.setattr(Worker, "begin", recording(Worker.begin, started))
+    clbench.sweep("digits", ["slda", "ncm", slow.STRATEGY], seeds=[0, 1], jobs=1)
+    assert [started.count(worker) for worker in dict.fromkeys(started)] == [4, 1, 1]
+
+
+def recording(method, calls):
+    def call(self, *arguments):
+        calls.append(self)
+        return method(self, *arguments)
+
+    return call
+
+
+def test_a_run_is_not_charged_the_memory_of_the_run_before_it():
+    options = {"seeds": [0], "settings": {"buffer": 3000}, "jobs": 1}
+    clbench.sweep("digits", ["ncm", "air", "slda"], **options)
+    peak = clbench.results().set_index("strategy")["peak_memory_bytes"]
+    assert peak["slda"] - peak["ncm"] < (peak["air"] - peak["ncm"]) / 4
+
+
+@pytest.mark.parametrize(("gammas", "at_edge"), [("1,1e6,1e7", True), ("1e-7,1,1e7", False)])
+def test_a_selected_value_at_the_edge_of_its_grid_is_pointed_out(gammas, at_edge, cli):
+    options = "--set", "buffer=256", "--set", f"gamma={gammas}", "--seed", 0, "--select"
+    assert ("gamma lies at the edge" in cli(*DIGITS, "--strategy", "acil", *options).err) == at_edge

@@ -1,6 +1,6 @@
 """AEF-OCL (Zhuang et al., arXiv 2405.17779): ACIL, balanced for inference with pseudo-features."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from pydantic import NonNegativeFloat
@@ -9,7 +9,7 @@ from torch import Tensor
 from clbench import Context
 from clbench_plugins.analytic.acil import Acil, AcilConfig
 from clbench_plugins.analytic.numerics.pseudo import add_expected, add_sampled, draw
-from clbench_plugins.analytic.numerics.ridge import Ridge, project
+from clbench_plugins.analytic.numerics.ridge import Ridge, project, solve_cheaply
 
 
 class AefOclConfig(AcilConfig):
@@ -36,27 +36,30 @@ class AefOcl(Acil):
         self.squares.index_add_(0, y, f * f)
 
     def solve(self) -> Tensor:
+        config = self.config
         n = self.counts.clamp(min=1)[:, None].double()
         mu = self.sums / n  # Eq. 17
         nu = self.squares / n  # Eq. 18
         sigma = (n / (n - 1).clamp(min=1) * (nu - mu * mu)).clamp(min=0).sqrt()  # Eq. 19
-        sigma *= self.config.noise  # Section IV-F
+        sigma *= config.noise  # Section IV-F
         missing = (self.counts.max() - self.counts) * (self.counts > 0)  # Algorithm 1: n_max - n_c
 
         def generator() -> torch.Generator:
             return self.context.generator("pseudo-features", int(self.counts.sum()))
 
-        def add_pseudo_features(balanced: Ridge, dtype: torch.dtype) -> None:
-            if self.config.pseudo == "expected":
+        def with_pseudo_features(dtype: torch.dtype) -> Ridge:
+            balanced = self.ridge.copy()  # Section IV-E: it serves this evaluation only
+            if config.pseudo == "expected":
                 add_expected(balanced, self.buffer.to(dtype), mu, sigma, missing)
+            elif balanced.has_room(int(missing.sum())):
+                for f, y in draw(mu, sigma, missing, generator()):
+                    balanced.append(project(self.buffer.to(dtype), f), y.to(self.device))
             else:
                 add_sampled(balanced, self.buffer.to(dtype), mu, sigma, missing, generator())
+            return balanced
 
-        # Section IV-E: the balanced classifier serves this evaluation only.
-        if self.config.pseudo == "sample" and self.ridge.has_room(int(missing.sum())):
-            balanced = self.ridge.copy()
-            for f, y in draw(mu, sigma, missing, generator()):
-                balanced.append(project(self.buffer.double(), f), y.to(self.device))
-            return balanced.solve(self.config.gamma)
-        rows = int(self.counts.sum() + missing.sum())
-        return self.ridge.solve_with(add_pseudo_features, rows, self.config.gamma)
+        def shared(dtype: torch.dtype) -> Ridge:
+            key = config.noise, config.pseudo, dtype
+            return cast(Ridge, self.context.shared(key, lambda: with_pseudo_features(dtype)))
+
+        return solve_cheaply(shared, int(self.counts.sum() + missing.sum()) > config.buffer, config.gamma)

@@ -68,19 +68,6 @@ class Ridge(Stateful):
             )
         return weights
 
-    def solve_with(self, add: Callable[["Ridge", torch.dtype], None], rows: int, gamma: float) -> Tensor:
-        """Solves a copy to which `add` has added more, in float32 if that gives the same weights.
-
-        With fewer `rows` in all than columns it hardly ever does, and is not tried.
-        """
-        if rows > len(self.cross):
-            add(extended := self.copy(), torch.float32)
-            if (weights := extended.try_solve(gamma)) is not None:
-                return weights
-            del extended
-        add(extended := self.copy(), torch.float64)
-        return extended.solve(gamma)
-
     def try_solve(self, gamma: float) -> Tensor | None:
         """None if the rounding of G could move the weights by more than the tolerance.
 
@@ -92,6 +79,16 @@ class Ridge(Stateful):
         panels = [panel for *_, panel in self.spans()]
         solution = solve_symmetric(panels, gamma, torch.column_stack([self.cross, noise]))
         return solution[:, :-1] if solution is not None and solution[:, -1].norm() <= TOLERANCE else None
+
+
+def solve_cheaply(sums: Callable[[torch.dtype], Ridge], tall: bool, gamma: float) -> Tensor:
+    """Solves sums whose products were taken in float32 if that gives the same weights, or else in float64.
+
+    Unless the problem is `tall`, with more rows than columns, it hardly ever does, and is not tried.
+    """
+    if tall and (weights := sums(torch.float32).try_solve(gamma)) is not None:
+        return weights
+    return sums(torch.float64).solve(gamma)
 
 
 def held_out_errors(
