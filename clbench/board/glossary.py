@@ -33,9 +33,9 @@ WORDS = {
         " no correction for the number of rows. Rows with fewer than three seeds or with a failed seed "
         "are not ranked."
     ),
-    "Floor, upper bound": (
-        "A trivial baseline that learns nothing, and a method that is given all the data at once. Neither"
-        " is ranked."
+    "Trivial baseline, upper bound": (
+        "A trivial baseline learns nothing, and an upper bound is given all the data at once. Neither is "
+        "ranked."
     ),
     "Default, selected": (
         "The row has the strategy's default settings, or the ones that a search chose on held-out "
@@ -46,7 +46,8 @@ WORDS = {
         "shared by all rows with that backbone. Machines with the same processor name can differ twofold."
     ),
     "Rescored, submitted, yours": (
-        "Every metric was computed again from the row's predictions on the machine that made this page; "
-        "the row was submitted, but its data was not at hand; it is in your own results folder."
+        "A rescored row had every metric computed again from its predictions, on the machine that made this "
+        "page. A submitted row was not rescored, because its data was not at hand. Your own rows are those "
+        "in your results folder."
     ),
 }

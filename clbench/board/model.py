@@ -75,8 +75,7 @@ class Row:
         """The rank, or why there is none."""
         if self.rank:
             return "-".join(map(str, dict.fromkeys(self.rank)))
-        role = self.first.strategy.role
-        return self.failed or ("unranked" if role == "method" else role.replace("-", " "))
+        return self.failed or self.first.strategy.role_title or "unranked"
 
     @cached_property
     def metrics(self) -> list[dict[Key, Metric]]:

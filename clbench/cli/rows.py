@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from clbench.board.model import Row
 
 app = typer.Typer(help="List, hide, delete or name the rows of leaderboards.", no_args_is_help=True)
-RowIds = Annotated[list[str], typer.Argument(metavar="ROW...", help="`clbench rows list` shows the ids.")]
+RowIds = Annotated[
+    list[str], typer.Argument(metavar="ROW...", help="The ids that `clbench rows list` shows.")
+]
 
 
 @app.command("list")

@@ -25,10 +25,11 @@ MOST_CLASSES = 40
 @options.resumable
 def run(
     scenario: Annotated[
-        str, typer.Option(metavar="NAME|FILE.toml|FILE.py:CLASS", help="`clbench list` shows the names.")
+        str,
+        typer.Option(metavar="NAME|FILE.toml|FILE.py:CLASS", help="The scenario. `clbench list` names them."),
     ],
     strategy: Annotated[
-        str, typer.Option(metavar="NAME|FILE.py:CLASS", help="`clbench list` shows the names.")
+        str, typer.Option(metavar="NAME|FILE.py:CLASS", help="The strategy. `clbench list` names them.")
     ],
     data: options.Data = None,
     seed: Annotated[
@@ -102,7 +103,7 @@ def _print_report(record: "Record") -> None:
     first = record.metrics[0].name  # its rows go by their class alone
     unit = "per cent" if all(m.fraction for m in record.metrics) else "scores in per cent and losses"
 
-    role = "" if record.strategy.role == "method" else f" ({record.strategy.role})"
+    role = record.strategy.role_title and f" ({record.strategy.role_title})"
     run = f"{record.strategy.name}{role} on {record.scenario.name}, seed {record.seed}"
     print(f"\n{run}: {unit} after each task\n")
     print_table(

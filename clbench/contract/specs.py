@@ -29,7 +29,7 @@ class StrategySpec(Spec):
     """A strategy, which runs on the scenarios of its `kind`."""
 
     role: Literal["method", "floor", "upper-bound"] = "method"
-    """Results mark floors and upper bounds, which are there for orientation."""
+    """A floor is a trivial baseline. Those and upper bounds are shown for orientation, and are not ranked."""
     one_epoch_version: str | None = None
     """An earlier version that does the same when there is one epoch. Such runs stay in its rows."""
     paper: str | None = None

@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from pathlib import Path
+from typing import Any
 
 from clbench.records.schema import Record
 from clbench.records.store import Results
@@ -21,6 +22,12 @@ class Bundle(Results):
     def ids(self) -> list[str]:
         packed = (path.name.removesuffix(".json.gz") for path in self.runs.glob("[!.]*.json.gz"))
         return sorted([*super().ids(), *packed])
+
+    def amend(self, run_id: str, **changes: Any) -> Record | None:
+        """No run writes here, and the file of a lock would end up in the submission."""
+        if record := self.get(run_id):
+            self.put(record := record.model_copy(update=changes))
+        return record
 
     def _read(self, path: Path) -> bytes:
         if path.suffix != ".gz":

@@ -94,6 +94,11 @@ class StrategyInfo(Configured):
     extra_passes: int
 
     @property
+    def role_title(self) -> str:
+        """What readers see of its role, which is nothing for an ordinary method."""
+        return {"method": "", "floor": "trivial baseline"}.get(self.role, self.role.replace("-", " "))
+
+    @property
     def row_version(self) -> str:
         """The version as format 2 writes it."""
         return "1" if RELEASED_VERSIONS.get(self.name) == self.version else self.version

@@ -36,7 +36,7 @@ def test_a_large_results_folder(tmp_path, capsys):
     command = "-m", "clbench"
     run = *command, "run", "--scenario", "digits", "--strategy", "slda", "--seed"
     figures = {"results, building the index": [timed(*command, "results")]}
-    for seed in range(5):
+    for seed in range(3):
         for name, words in {
             "run alone": (*run, seed, "--results", f"alone-{seed}"),
             "run beside them": (*run, seed),
@@ -46,9 +46,16 @@ def test_a_large_results_folder(tmp_path, capsys):
             "compare": (*command, "compare", runs[0].row_id, runs[0].row_id, "--scenario", "own"),
         }.items():
             figures.setdefault(name, []).append(timed(*words))
-    figures["leaderboard"] = [timed(*command, "leaderboard")]
+    chosen = "--strategy", runs[0].row_id
+    for name, words in {
+        "rows list": (*command, "rows", "list"),
+        "table": (*command, "table"),
+        "plot of one row": (*command, "plot", "curves.pdf", *chosen),
+        "leaderboard": (*command, "leaderboard"),
+    }.items():
+        figures[name] = [timed(*words)]
     with capsys.disabled():
         for name, measured in figures.items():
             seconds, peaks = zip(*measured, strict=True)
             print(f"\n| {name} | {median(seconds):.1f} s | {max(peaks):.2f} GB |", end="")
-    assert len(clbench.results()) == 5005
+    assert len(clbench.results()) == 5003

@@ -37,7 +37,14 @@ def test_only_methods_with_three_seeds_are_ranked(base):
         + row(base, "c", [0.50, 0.51, 0.52])
         + row(base, "floor", [0.1] * 3, role="floor")
     )
-    assert [r.standing for r in board.rows] == ["upper bound", "unranked", "1-2", "1-2", "3", "floor"]
+    assert [r.standing for r in board.rows] == [
+        "upper bound",
+        "unranked",
+        "1-2",
+        "1-2",
+        "3",
+        "trivial baseline",
+    ]
 
 
 def test_nothing_incomparable_shares_a_board_or_a_row(base):

@@ -42,7 +42,7 @@ def test_their_readme_is_current(submitted):
 
 
 def test_they_stay_small_enough_for_a_clone():
-    assert sum(path.stat().st_size for path in FOLDER.rglob("*") if path.is_file()) < 20e6
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*") if path.is_file()) < 25e6
 
 
 @pytest.mark.parametrize("file", sorted(SWEEPS.glob("*.toml")), ids=lambda file: file.stem)

@@ -1,4 +1,4 @@
-"""A floor: the MAE's encoder before any training, or a pretrained backbone."""
+"""A trivial baseline: the MAE's encoder before any training, or a pretrained backbone."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
