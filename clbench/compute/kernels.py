@@ -14,7 +14,7 @@ def streamline(network: nn.Module, device: torch.device) -> nn.Module:
         stem := next((m for m in network.modules() if isinstance(m, nn.Conv2d)), None)
     ):
         stem.forward = torch.autocast(device.type, enabled=False)(stem.forward)  # type: ignore[method-assign]
-    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
+    if device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_f"):
         for module in network.modules():
             if type(module) is nn.Linear:
                 module.forward = _packed(module)  # type: ignore[method-assign,assignment]
@@ -29,7 +29,8 @@ def choose_attention(network: nn.Module, device: torch.device, precision: str) -
 
 
 def _packed(linear: nn.Linear) -> Linear:
-    """Without oneDNN, float32 goes through MKL, which is less than half as fast on AMD processors."""
+    """Without oneDNN, float32 goes through MKL. That leaves the AVX-512 of AMD processors unused, and is then
+    less than half as fast. On a processor without AVX-512, MKL is the faster one."""
 
     @cache
     def layer(dtype: torch.dtype) -> Linear:

@@ -14,12 +14,15 @@ Grid = dict[str, list[Any]]
 
 
 def edges(grid: Grid, config: Mapping[str, Any]) -> list[str]:
-    """The numeric settings whose selected value is the least or the greatest of three or more."""
+    """The numeric settings whose selected value is the least or the greatest of three or more.
+
+    Zero turns a penalty off, so nothing lies beyond it.
+    """
     found = []
     for key, values in grid.items():
         with suppress(TypeError, ValueError):  # flags give their numbers as text
             numbers = sorted(map(float, values))
-            if len(numbers) > 2 and config[key] in (numbers[0], numbers[-1]):
+            if len(numbers) > 2 and config[key] and config[key] in (numbers[0], numbers[-1]):
                 found.append(key)
     return found
 
