@@ -10,6 +10,7 @@ from clbench.board.sources import bundles
 from clbench.board.summary import readme
 from clbench.board.verification import verify
 from clbench.sweeps.definition import define
+from clbench.sweeps.selection import edges
 from support.records import boards
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +53,13 @@ def test_a_sweep_file_has_a_row_for_each_of_its_strategies_and_labels(file, subm
         label = group.label or ("selected" if group.select else "")
         found = {row.first.strategy.name for row in rows if label in "".join(row.labels)}
         assert found >= set(group.strategies)
+
+
+def test_no_value_that_was_selected_on_digits_lies_at_the_edge_of_its_grid(submitted):
+    digits = next(board for board in submitted if board.scenario.name == "digits")
+    selected = [row.first for row in digits.rows if row.first.selected_from]
+    assert len(selected) > 20
+    assert [run.strategy.name for run in selected if edges(run.selected_from, run.strategy.config)] == []
 
 
 @pytest.mark.parametrize("strategy", ["slda", "gkeal", "er", "joint", "ewc", "si", "gem"])

@@ -7,6 +7,7 @@ import pytest
 
 import clbench
 from clbench.cli.options import parse_grid
+from clbench.discovery.resolve import choose_scenario
 from clbench.sweeps import slurm
 from clbench.sweeps.definition import Sweep, define
 from clbench.sweeps.plan import Plan
@@ -104,6 +105,13 @@ def test_the_papers_sweeps_are_valid(name, runs):
     file = SWEEPS / "papers" / f"{name}.toml"
     assert define(file, {})[0].scenario in ("clad", "rs")
     assert len({order.run_id for order in Plan(*define(file, given), Path()).orders}) == runs
+
+
+@pytest.mark.parametrize("file", sorted(SWEEPS.glob("standard/*.toml")), ids=lambda file: file.stem)
+def test_a_standard_sweep_names_real_settings(file):
+    sweep, _ = define(file, {})
+    assert choose_scenario(sweep.scenario, settings=sweep.scenario_set).name in file.stem
+    assert Plan(sweep, [], Path()).orders == []  # it checks the strategies' settings, and needs no data
 
 
 def test_on_a_cluster_each_shared_first_task_has_a_job_that_its_runs_wait_for(monkeypatch, tmp_path):
