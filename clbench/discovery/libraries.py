@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -29,18 +29,24 @@ def is_library(top: str, file: Path, plugin_file: Path) -> bool:
     return bool(projects) and not any(p and plugin_file.resolve().is_relative_to(p) for p in projects)
 
 
-@cache
-def versions(tops: frozenset[str], package: str) -> dict[str, str]:
+def versions(tops: Iterable[str], package: str) -> dict[str, str]:
     """The versions of the imported libraries `tops`, of the plugin's `package`, and of what that requires."""
-    found = {}
-    for top in sorted({*tops, package} - {""} - sys.stdlib_module_names):
-        for distribution in _providers(top):
-            found[canonicalize_name(distribution.name)] = distribution.version
-            for wanted in map(Requirement, distribution.requires or []) if top == package else ():
-                with suppress(metadata.PackageNotFoundError):
-                    if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
-                        found[canonicalize_name(wanted.name)] = metadata.version(wanted.name)
+    found: dict[str, str] = {}
+    for top in sorted({*tops} - {package} - sys.stdlib_module_names):
+        found |= _imported_versions(top)
+    for distribution in _providers(package) if package else ():
+        found[canonicalize_name(distribution.name)] = distribution.version
+        for wanted in map(Requirement, distribution.requires or []):
+            with suppress(metadata.PackageNotFoundError):
+                if not wanted.marker or wanted.marker.evaluate({"extra": ""}):
+                    found[canonicalize_name(wanted.name)] = metadata.version(wanted.name)
     return dict(sorted(found.items()))
+
+
+@cache
+def _imported_versions(top: str) -> dict[str, str]:
+    """Unlike a plugin, a library is never imported anew within a process."""
+    return {canonicalize_name(found.name): found.version for found in _providers(top)}
 
 
 def _providers(top: str) -> list[metadata.Distribution]:

@@ -244,7 +244,7 @@ class Job:
         """The versions of the strategy's and the scenario's packages, and of the libraries that they use."""
         found: dict[str, str] = {}
         for plugin, code in ((self.strategy, self.code), (type(self.scenario), self.chosen.code)):
-            tops = frozenset(name.partition(".")[0] for name in code.libraries)
+            tops = {name.partition(".")[0] for name in code.libraries}
             found |= libraries.versions(tops, plugin.__module__.partition(".")[0] if code.own else "")
         return found
 

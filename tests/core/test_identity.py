@@ -127,10 +127,8 @@ def test_a_derived_strategy_starts_a_new_row_when_its_base_does(tmp_path):
 @pytest.fixture
 def released(tmp_path):
     """The submitted default row of slda on digits, in format 1, as the local results and as a submission."""
-    (source,) = (
-        bundle for bundle in bundles(ROOT / "leaderboards") if bundle.folder.name.startswith("digits-d")
-    )
-    runs = [run for run in source if run.strategy.name == "slda" and "default" in run.label]
+    (source,) = bundles(ROOT / "tests" / "fixtures" / "submitted-1")
+    runs = list(source)
     assert {run.format for run in runs} == {1}
     for folder in (tmp_path / "results", tmp_path / "leaderboards" / source.folder.name):
         for file in (
