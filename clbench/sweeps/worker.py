@@ -17,8 +17,7 @@ from threadpoolctl import threadpool_limits
 from clbench.base.errors import UserError
 from clbench.base.files import writing
 from clbench.compute.allocator import release_memory
-from clbench.discovery.resolve import ChosenScenario
-from clbench.sweeps.orders import Order, Setting
+from clbench.sweeps.orders import Order
 
 
 class Worker:
@@ -75,7 +74,7 @@ def _work(line: Connection, device: str, threads: int, environment: dict[str, st
     os.environ.update(environment)
     threading.Thread(target=_stop_with_the_sweep, daemon=True).start()
     torch.set_num_threads(threads)
-    scenarios: list[tuple[Setting, ChosenScenario]] = []
+    setting, chosen = None, None
     with threadpool_limits(threads):
         while orders := _next(line):
             order, *followers = orders
@@ -83,9 +82,10 @@ def _work(line: Connection, device: str, threads: int, environment: dict[str, st
                 for number, stream in enumerate((sys.stdout, sys.stderr), 1):
                     stream.flush()
                     os.dup2(log.fileno(), number)
-            known = next((chosen for setting, chosen in scenarios if setting == order.scenario), None)
+            if order.scenario != setting:
+                setting, chosen = order.scenario, None
             try:
-                scenarios = [(order.scenario, order.carry_out(device, followers, known))]
+                chosen = order.carry_out(device, followers, chosen)
             except UserError as error:
                 print(error, file=sys.stderr)
             release_memory()
