@@ -17,6 +17,7 @@ from clbench.board.sources import bundles, differing_seeds, stored_boards, submi
 from clbench.board.summary import readme
 from clbench.records.bundle import Bundle
 from clbench.records.schema import Record
+from clbench.records.selection import mark_selected
 from clbench.records.store import Results
 
 
@@ -56,7 +57,10 @@ def submit(
     for message in faults:
         note(message)
     for row in rows:
-        _copy(row, local, Bundle(folder / bundle_name(row.first)), public.get(row.id))
+        bundle = Bundle(folder / bundle_name(row.first))
+        _copy(row, local, bundle, public.get(row.id))
+        if grid := _public(row.first).selected_from:
+            mark_selected(bundle, list(bundle), [(row.first, grid)])
     for lacking in dict.fromkeys(obstacle for row in rows for obstacle in obstacles(row)):
         note(f"To repeat these rows, others need {lacking}.")
     write_readme(folder)
@@ -82,9 +86,8 @@ def _copy(row: Row, local: Results, bundle: Results, public: Row | None) -> None
     differing = differing_seeds(row, public) if public else []
     for run in map(_public, row.whole().runs):
         if (old := present.get(run.seed)) and run.seed not in differing and not bundle.predictions_fault(old):
-            whole = bundle.get(old.run_id)
-            if whole and (run.selected_from or whole.selected_from):
-                bundle.put(whole.model_copy(update={"label": run.label, "selected_from": run.selected_from}))
+            if run.selected_from:
+                bundle.amend(old.run_id, label=run.label)
             continue
         with atomic(bundle.predictions_path(run.predictions)) as part:
             shutil.copyfile(local.predictions_path(run.predictions), part)

@@ -14,10 +14,10 @@ from clbench.base.formatting import score, title
 from clbench.base.progress import bar, duration, note
 from clbench.records import index
 from clbench.records.schema import Failure, Record
+from clbench.records.selection import edges, mark_selected
 from clbench.records.store import Results
 from clbench.sweeps.orders import Order, Workers
 from clbench.sweeps.plan import Candidate, Plan
-from clbench.sweeps.selection import edges, mark_selected
 
 SHOWN_RUNS = 8
 INDEX_SHARE = 0.02
@@ -38,7 +38,10 @@ def conduct(plan: Plan, workers: Workers) -> list[Outcome]:
         "Sweep", plan.orders + [order for winner in winners for order in winner.orders], workers
     )
     selected = [(done[order.run_id].result, winner.grid) for winner in winners for order in winner.orders]
-    mark_selected(Results(plan.folder), [(run, grid) for run, grid in selected if isinstance(run, Record)])
+    if finished := [(run, grid) for run, grid in selected if isinstance(run, Record)]:
+        results = Results(plan.folder)
+        mark_selected(results, index.brief_records(results), finished)
+        index.refresh(results)
     outcomes = list(done.values())
     return outcomes + [trial for trial in trials.values() if isinstance(trial.result, Failure)]
 

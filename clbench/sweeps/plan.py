@@ -12,9 +12,9 @@ from clbench.contract.strategy import Strategy
 from clbench.discovery import registry
 from clbench.discovery.resolve import ChosenScenario
 from clbench.engine.job import Job
+from clbench.records.selection import LABEL
 from clbench.sweeps.definition import Group, Sweep, Values
 from clbench.sweeps.orders import Order, Setting
-from clbench.sweeps.selection import LABEL
 
 MOST_RUNS = 10_000
 

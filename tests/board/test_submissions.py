@@ -176,3 +176,16 @@ def test_a_submitted_run_is_not_replaced(bundle, cli, tmp_path):
     cli("run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", "--force")
     cli("submit")
     assert before == {path: path.read_bytes() for path in bundle.runs.iterdir()}
+
+
+def test_the_label_selected_goes_to_the_latest_search_and_survives_a_plain_run(cli, tmp_path):
+    def submitted(*command, results):
+        cli(*command, "--scenario", "digits", "--strategy", "slda", *SEEDS, "--results", results)
+        cli("submit", "--results", results)
+        (bundle,) = bundles(tmp_path / "leaderboards")
+        return {run.strategy.config["shrinkage"]: run.label for run in bundle}
+
+    (first,) = submitted("sweep", "--set", "shrinkage=0.8,0.9", "--select", results="one")
+    assert submitted("run", "--set", f"shrinkage={first}", results="two") == {first: "selected"}
+    labels = submitted("sweep", "--set", "shrinkage=0.1,0.2", "--select", results="three")
+    assert (labels.pop(first), list(labels.values())) == (None, ["selected"])

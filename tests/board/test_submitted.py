@@ -9,8 +9,8 @@ from clbench.board.commands import command
 from clbench.board.sources import bundles
 from clbench.board.summary import readme
 from clbench.board.verification import verify
+from clbench.records.selection import edges
 from clbench.sweeps.definition import define
-from clbench.sweeps.selection import edges
 from support.records import boards
 
 ROOT = Path(__file__).parents[2]

@@ -1,10 +1,9 @@
 """Marks the runs that a sweep selected, and unmarks those that an earlier search of the same kind did."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from clbench.records import index
 from clbench.records.schema import Record
 from clbench.records.store import Results
 
@@ -27,18 +26,16 @@ def edges(grid: Grid, config: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def mark_selected(results: Results, winners: Sequence[tuple[Record, Grid]]) -> None:
-    if not winners:
-        return
+def mark_selected(results: Results, runs: Iterable[Record], winners: Sequence[tuple[Record, Grid]]) -> None:
+    """`runs` are all those of `results`."""
     rows = {run.row_id: (run, grid) for run, grid in winners}
-    for run in index.brief_records(results):
+    for run in runs:
         labels = (run.label or "").split(", ")
         if run.row_id in rows:
             results.amend(run.run_id, selected_from=rows[run.row_id][1])
         elif (run.selected_from or LABEL in labels) and any(_same_search(run, *won) for won in rows.values()):
             label = ", ".join(text for text in labels if text != LABEL) or None
             results.amend(run.run_id, selected_from=None, label=label)
-    index.refresh(results)
 
 
 def _same_search(earlier: Record, winner: Record, grid: Grid) -> bool:
