@@ -71,6 +71,14 @@ def test_a_penalty_too_steep_for_sgd_holds_the_weights_instead_of_diverging(name
     assert np.abs(last - first).max() < 1
 
 
+@pytest.mark.parametrize("second", [[0, 1e10], [1e10, 0]], ids=["no solution", "singular"])
+def test_gem_says_why_it_cannot_project_a_gradient_that_has_diverged(second):
+    plugin = methods.RepairedGem(1, 0.5)
+    plugin.G = torch.tensor([[1e10, 0], second])
+    with pytest.raises(clbench.UserError, match="diverged: lower lr"):
+        plugin.solve_quadprog(torch.tensor([1e10, -1e10]))
+
+
 def test_mas_survives_a_loss_of_zero():
     strategy = methods.Mas(methods.Mas.Config(), Context(torch.device("cpu"), 0, (1,), 2))
     strategy.network[0].bias.data[0] = 1000

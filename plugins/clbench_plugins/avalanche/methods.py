@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import torch
 from avalanche.training import plugins
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from qpsolvers import ProblemError
 
 from clbench import Task, UserError
 from clbench_plugins.avalanche.adapter import Wrapped
@@ -135,6 +136,17 @@ class Agem(Wrapped):
             self.method.update_memory(self.method.buffers.pop())
 
 
+class RepairedGem(plugins.GEMPlugin):  # type: ignore[misc]
+    def solve_quadprog(self, gradient: torch.Tensor) -> Any:
+        try:
+            return super().solve_quadprog(gradient)
+        except (ProblemError, TypeError):  # the solver gives up with None, and Avalanche computes with that
+            raise UserError(
+                "gem cannot project its gradient, so there is no score. Training has probably diverged: "
+                "lower lr."
+            ) from None
+
+
 class Gem(Wrapped):
     class Config(MemoryConfig):
         margin: NonNegativeFloat = 0.5
@@ -144,7 +156,7 @@ class Gem(Wrapped):
     unsaved = ("G",)
 
     def plugin(self) -> Any:
-        return plugins.GEMPlugin(_per_task(self, self.config.memory), self.config.margin)
+        return RepairedGem(_per_task(self, self.config.memory), self.config.margin)
 
 
 class GDumb(Wrapped):
