@@ -55,10 +55,9 @@ def test_a_sweep_file_has_a_row_for_each_of_its_strategies_and_labels(file, subm
         assert found >= set(group.strategies)
 
 
-def test_no_value_that_was_selected_on_digits_lies_at_the_edge_of_its_grid(submitted):
-    digits = next(board for board in submitted if board.scenario.name == "digits")
-    selected = [row.first for row in digits.rows if row.first.selected_from]
-    assert len(selected) > 20
+def test_no_selected_value_lies_at_the_edge_of_its_grid(submitted):
+    selected = [row.first for board in submitted for row in board.rows if row.first.selected_from]
+    assert len(selected) > 80
     assert [run.strategy.name for run in selected if edges(run.selected_from, run.strategy.config)] == []
 
 
