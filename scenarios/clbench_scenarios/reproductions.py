@@ -38,7 +38,7 @@ ENTRIES = [
             "group": [{"strategies": ["er"]}, {"strategies": ["gdumb"], "preset": "mnist"}],
         },
         [Figure("er", "final_accuracy", 92, 2), Figure("gdumb", "final_accuracy", 97, 2)],
-        "Reproduced: er 91.0 and gdumb 95.3, as means of three seeds.",
+        "Reproduced: er 90.5 and gdumb 95.2, as means of three seeds.",
     ),
     Reproduction(
         "replay-mnist",
