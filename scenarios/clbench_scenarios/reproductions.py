@@ -67,7 +67,7 @@ ENTRIES = [
                 "mir": 85.94,
             }.items()
         ],
-        "Reproduced: er 87.4, er-ace 89.2, derpp 90.3, icarl 77.3 and mir 86.2, as means of five seeds.",
+        "Reproduced: er 87.25, er-ace 89.4, derpp 90.3, icarl 77.3 and mir 85.35, as means of five seeds.",
     ),
     Reproduction(
         "online-cifar10",
