@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import socket
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -56,11 +57,15 @@ def submit(
             raise UserError(f"Run {run.run_id} cannot be submitted, because {fault}. Repeat it with --force.")
     for message in faults:
         note(message)
+    winners = defaultdict(list)
     for row in rows:
-        bundle = Bundle(folder / bundle_name(row.first))
-        _copy(row, local, bundle, public.get(row.id))
+        place = folder / bundle_name(row.first)
+        _copy(row, local, Bundle(place), public.get(row.id))
         if grid := _public(row.first).selected_from:
-            mark_selected(bundle, list(bundle), [(row.first, grid)])
+            winners[place].append((row.first, grid))
+    for place, selected in winners.items():
+        bundle = Bundle(place)
+        mark_selected(bundle, list(bundle), selected)
     for lacking in dict.fromkeys(obstacle for row in rows for obstacle in obstacles(row)):
         note(f"To repeat these rows, others need {lacking}.")
     write_readme(folder)
