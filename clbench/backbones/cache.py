@@ -26,7 +26,7 @@ from clbench.backbones.extraction import Extractor, Plan
 from clbench.base.errors import UserError
 from clbench.base.files import atomic, cache_dir, cached, fingerprint, locked, reading_cache
 from clbench.base.progress import bar, duration, note
-from clbench.compute.hardware import has_bfloat16, require_memory
+from clbench.compute.hardware import fast_precisions, require_memory
 from clbench.contract.scenario import Rows
 from clbench.data.inputs import Inputs
 from clbench.records.schema import BackboneInfo
@@ -35,7 +35,7 @@ EXTRACTION_VERSION = 3
 SHARD = 512
 """Images for each device in a shard: the most that an interruption can cost."""
 PROBE = 16
-"""Images on which bfloat16 must match float32 before it is used."""
+"""Images on which a 16-bit type must match float32 before it is used."""
 FORECAST_AFTER = 8
 SMALL_BACKBONE, SMALL_PARAMETERS = "vit_small_patch16_224.augreg_in21k_ft_in1k", 30e6
 
@@ -61,7 +61,7 @@ class FeatureCache:
         inner_layers: int = 0,
     ) -> None:
         self.backbone, self.inputs, self.extractor = backbone, inputs, Extractor(backbone, devices)
-        self.may_round = may_round and has_bfloat16(devices[0])
+        self.precisions = fast_precisions(devices[0]) if may_round else []
         self.folder = cache_dir() / "features" / fingerprint(EXTRACTION_VERSION, backbone.identity)
         self.places: dict[bytes, tuple[Path, int]] = {}
         """The shard and the row in it, by the key of an image."""
@@ -118,16 +118,16 @@ class FeatureCache:
         """One precision for all of these images. Their keys choose the probe, so their order does not
         matter."""
         probe = sorted({key: row for row, key in enumerate(self.inputs.keys)}.items())[
-            : PROBE if self.may_round else 1
+            : PROBE if self.precisions else 1
         ]
         path = (
             self.folder
-            / f"plan-{fingerprint([key.hex() for key, _ in probe], self.may_round, Plan._fields)[:16]}.json"
+            / f"plan-{fingerprint([key.hex() for key, _ in probe], self.precisions, Plan._fields)[:16]}.json"
         )
 
         def write(part: Path) -> None:
             images = torch.from_numpy(self.inputs.take([row for _, row in probe]))
-            plan = self.extractor.plan(images, self.may_round)
+            plan = self.extractor.plan(images, self.precisions)
             part.write_text(json.dumps({"backbone": self.backbone.name, "plan": plan}))
 
         cached(path, write)
@@ -179,7 +179,10 @@ class FeatureCache:
         values, *blocks = (torch.cat(layer) for layer in zip(*parts, strict=True))
         tensors = {"features": values} | ({"inner": torch.cat(blocks, 1)} if blocks else {})
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise UserError(f"{self.backbone.name} gives features that are not finite. Check its weights.")
+            remedy = (
+                "Use --set precision=float32" if self.plan.precision == "float16" else "Check its weights"
+            )
+            raise UserError(f"{self.backbone.name} gives features that are not finite. {remedy}.")
         each = (time.perf_counter() - start) / len(keys)
         facts = {"seconds": str(each), "decoding": str(decoding), "device": self.extractor.hardware}
         index = torch.from_numpy(np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1).copy())

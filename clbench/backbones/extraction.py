@@ -18,7 +18,7 @@ from clbench.compute.hardware import device_name, is_out_of_memory, to_device
 from clbench.compute.kernels import choose_attention, streamline
 
 LEAST_COSINE = 0.9995
-"""Between bfloat16 and float32, on the probe. It leaves room for nearly all other images to reach 0.999."""
+"""Between a 16-bit type and float32, on the probe. It leaves room for most other images to reach 0.999."""
 COMPILE_FROM = 100_000
 """Images on CUDA. Fewer are done before compilation would be."""
 
@@ -53,7 +53,7 @@ class Worker:
         compiler = self.compiler if whole_batch and not with_inner else None
         with current, torch.no_grad(), inner.tapped(network if with_inner else nn.Module()) as found:
             x = preprocess(to_device(images, self.device).permute(0, 3, 1, 2))
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=precision == "bfloat16"):
+            with torch.autocast(self.device.type, getattr(torch, precision), enabled=precision != "float32"):
                 features: Tensor = compiler(network, x) if compiler else network(x)
         return [features.float(), *found]
 
@@ -115,8 +115,8 @@ class Extractor:
                 "Stop other programs there, or choose a smaller backbone."
             )
 
-    def plan(self, probe: Tensor, may_round: bool) -> Plan:
-        """Uses bfloat16 only if that leaves the features of the probe's images as they are."""
+    def plan(self, probe: Tensor, precisions: list[str]) -> Plan:
+        """Uses the first of `precisions` that leaves the features of the probe's images as they are."""
         others, self.workers = self.workers[1:], self.workers[:1]
         try:
             self.workers[0].parts  # noqa: B018
@@ -125,13 +125,14 @@ class Extractor:
         except (AssertionError, RuntimeError) as error:
             raise UserError(f"{self.name} cannot run: {error}\nChoose another backbone.") from error
         parameters = sum(parameter.numel() for parameter in self.workers[0].parts[1].parameters())
-        if may_round:
-            cosine = torch.cosine_similarity(exact, self.embed(probe, "bfloat16")[0]).min().item()
+        for fast in precisions:
+            cosine = torch.cosine_similarity(exact, self.embed(probe, fast)[0]).min().item()
             if cosine >= LEAST_COSINE:
-                precision = "bfloat16"
-            else:
-                note(f"Using float32: bfloat16 changes these features too much (cosine {cosine:.4f}).")
-                del self.workers[0].parts  # its attention was chosen for bfloat16
+                precision = fast
+                break
+        if precisions and precision == "float32":
+            note(f"Using float32: {fast} changes these features too much (cosine {cosine:.4f}).")
+            del self.workers[0].parts  # its attention was chosen for bfloat16
         self.workers += others
         return Plan(
             precision,

@@ -23,6 +23,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def fast_precisions(device: torch.device) -> list[str]:
+    """The 16-bit types that the device has in hardware. bfloat16 comes first, since it cannot overflow."""
+    if not has_bfloat16(device):
+        return []
+    return ["bfloat16", "float16"] if device.type == "cuda" else ["bfloat16"]
+
+
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize(device)

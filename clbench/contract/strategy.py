@@ -129,7 +129,7 @@ class FeatureConfig(Settings):
     """A timm name, torchvision:NAME, NAME=FILE for local weights, scratch:NAME for random ones, or none for
     pixels. NAME@SIZE resizes."""
     precision: Literal["auto", "float32"] = "auto"
-    """The precision of the backbone. auto uses bfloat16 where the hardware has it and the features stay the
+    """The precision of the backbone. auto uses 16 bits where the hardware has them and the features stay the
     same."""
     preprocess: Annotated[Literal["published", "pilot", "ranpac"], Neutral("published")] = "published"
     """How images reach the backbone: as its weights were published, or as in the code of PILOT or RanPAC."""

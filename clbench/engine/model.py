@@ -20,7 +20,7 @@ from clbench.base.progress import bar
 from clbench.base.settings import neutral_values, validate
 from clbench.compute.determinism import exact_kernels, seeded
 from clbench.compute.devices import choose_device
-from clbench.compute.hardware import explaining_limits, has_bfloat16
+from clbench.compute.hardware import explaining_limits, fast_precisions
 from clbench.contract.packing import unpack
 from clbench.contract.specs import StrategySpec
 from clbench.contract.strategy import Context, Start, StartConfig, Strategy, Task
@@ -238,7 +238,8 @@ class Model:
             return x.to(self.device).permute(0, 3, 1, 2)
         if not (self._backbone and self.record.backbone):
             return flattened(x, self._about["pixel_statistics"]).to(self.device)
-        precision = self.record.backbone.precision if has_bfloat16(self.device) else "float32"
+        recorded = self.record.backbone.precision
+        precision = recorded if recorded in fast_precisions(self.device) else "float32"
         count = self.record.backbone.inner_layers
         features, *blocks = self._extractor.embed(x, precision, bool(count))
         if count:

@@ -156,7 +156,7 @@ def test_a_damaged_entry_is_named(job, tmp_path):
 
 
 def test_bfloat16_is_dropped_where_it_changes_the_features(job, monkeypatch, capsys):
-    monkeypatch.setattr(features, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(features, "fast_precisions", lambda device: ["bfloat16"])
     images = smooth_images(3, 16, 16)
     exact = extract(job.backbone, images)
     rounded = extract(job.backbone, images, may_round=True)
@@ -167,6 +167,15 @@ def test_bfloat16_is_dropped_where_it_changes_the_features(job, monkeypatch, cap
     monkeypatch.setattr(features, "EXTRACTION_VERSION", -1)
     assert torch.equal(extract(job.backbone, images, may_round=True).values, exact.values)
     assert "Using float32" in capsys.readouterr().err
+
+
+def test_the_next_precision_is_tried_where_the_first_changes_the_features(job, monkeypatch):
+    monkeypatch.setattr(features, "fast_precisions", lambda device: ["bfloat16", "float16"])
+    monkeypatch.setattr(extraction, "LEAST_COSINE", 0.999999)
+    images = smooth_images(3, 16, 16)
+    exact, rounded = extract(job.backbone, images), extract(job.backbone, images, may_round=True)
+    assert rounded.backbone.precision == "float16"
+    assert not torch.equal(exact.values, rounded.values)
 
 
 def test_a_cpu_run_says_how_long_it_takes_and_names_a_smaller_backbone(job, monkeypatch, capsys):

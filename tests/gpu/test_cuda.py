@@ -153,6 +153,16 @@ def test_features_are_the_cpus_on_all_gpus(tmp_path):
     assert len(cache.extractor.workers) == min(10, torch.cuda.device_count())
 
 
+def test_float16_stands_in_where_bfloat16_changes_the_features(tmp_path, monkeypatch):
+    monkeypatch.setattr("clbench.backbones.extraction.LEAST_COSINE", 0.999998)
+    settings = {"backbone": random_backbone(tmp_path, "vit_small_patch16_224")}
+    record = clbench.run(image_scenario(tmp_path / "own", 40), "slda", settings=settings, device="cuda")
+    assert record.backbone.precision == "float16"
+    files = [tmp_path / "own" / f"{i}.png" for i in range(36, 40)]
+    cpu, cuda = (clbench.load(record, device=device).embed(files) for device in ("cpu", "cuda"))
+    assert cuda == pytest.approx(cpu, abs=0.03)
+
+
 def test_fine_tuning_alexnet_needs_the_opt_out(tmp_path):
     torch.save(torchvision.models.alexnet().state_dict(), "w.pt")
     file, settings = (
