@@ -136,7 +136,8 @@ def _ended(order: Order, cause: str) -> Outcome:
     result = results.get(order.run_id) or results.failure(order.run_id) or order.fail(cause)
     if isinstance(result, Record):
         result = result.brief()
-        note(f"{order.title}, seed {order.seed}: {_scored(result)} in {duration(result.seconds.total)}")
+        training = duration(result.seconds.train)  # the total includes features that were cached long ago
+        note(f"{order.title}, seed {order.seed}: {_scored(result)}, after {training} of training")
     else:
         note(f"{order.title}, seed {order.seed}: FAILED. {result.error}\n  Its log is {order.log}")
     return Outcome(order, result, False)

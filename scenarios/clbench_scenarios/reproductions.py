@@ -74,7 +74,7 @@ ENTRIES = [
         "For er, ContinualAI's continual-learning-baselines, tests/target_results.csv. For er-ace, Mammoth's "
         "scripts/reproduce.json",
         ONLINE_CIFAR,
-        "Six runs: 17 minutes on two cores with --jobs 2",
+        "Six runs: 17 minutes on two Zen 5 cores with --jobs 2, and about an hour on Zen 3",
         {
             "scenario": "split-cifar10",
             "set": SLIM,
@@ -84,7 +84,7 @@ ENTRIES = [
             ],
         },
         [Figure("er", "final_accuracy", 50, 3), Figure("er-ace", "final_accuracy", 42.6, 3)],
-        "Reproduced: er 52.8 and er-ace 43.3, as means of three seeds.",
+        "As means of three seeds, er-ace is reproduced with 42.75. er has 53.75, which is too high.",
     ),
     *(
         Reproduction(
