@@ -5,7 +5,6 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from clbench_plugins.analytic.acil import Acil
 from support import pins
 
 
@@ -24,7 +23,10 @@ def test_the_pins_tell_all_strategies_and_cases_apart():
 
 
 def test_a_ridge_that_is_one_per_cent_stronger_is_noticed(monkeypatch):
-    monkeypatch.setattr(Acil, "solve", lambda self: self.ridge.solve(1.01 * self.config.gamma))
+    # By name, since loading an edited plugin in an earlier test imports the package anew.
+    monkeypatch.setattr(
+        "clbench_plugins.analytic.acil.Acil.solve", lambda self: self.ridge.solve(1.01 * self.config.gamma)
+    )
     (case,) = pins.load("acil")
     assert not pins.agree(pins.measure("acil", case["settings"])[1], case["answers"])
 
