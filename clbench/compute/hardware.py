@@ -24,7 +24,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def fast_precisions(device: torch.device) -> list[str]:
-    """The 16-bit types that the device has in hardware. bfloat16 comes first, since it cannot overflow."""
+    """The 16-bit types to try on the device. bfloat16 comes first, since it has the range of float32."""
     if not has_bfloat16(device):
         return []
     return ["bfloat16", "float16"] if device.type == "cuda" else ["bfloat16"]

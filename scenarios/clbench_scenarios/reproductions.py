@@ -74,7 +74,7 @@ ENTRIES = [
         "For er, ContinualAI's continual-learning-baselines, tests/target_results.csv. For er-ace, Mammoth's "
         "scripts/reproduce.json",
         ONLINE_CIFAR,
-        "Six runs: 17 minutes on two Zen 5 cores with --jobs 2, and about an hour on Zen 3",
+        "Six runs: 17 minutes on two Zen 5 cores with --jobs 2, or 132 on one busy Zen 3 core",
         {
             "scenario": "split-cifar10",
             "set": SLIM,
