@@ -142,7 +142,7 @@ def _description(file: Path, request: Request) -> tuple[str, dict[str, Any], dic
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise UserError(
             f"{request.name} is no timm model: its config.json is missing, or names no architecture that "
-            "timm knows. Name a timm architecture and its weights instead: --set backbone=NAME=FILE."
+            "timm knows. Name a timm architecture and its weights instead, in the form NAME=FILE."
         ) from error
     given = {**PretrainedCfg().to_dict(), **config.get("pretrained_cfg", config)}
     return (
@@ -262,7 +262,7 @@ def _downloaded(name: str, download: Callable[[], Any]) -> Path:
     except Exception as error:
         raise UserError(
             f"Cannot download the weights of {name}: {error}\n"
-            f"Check the connection, or get the file elsewhere and use --set backbone={name}=FILE."
+            f"Check the connection, or get the file elsewhere and name the model as {name}=FILE."
         ) from error
 
 
