@@ -38,11 +38,12 @@ def conduct(plan: Plan, workers: Workers) -> list[Outcome]:
         "Sweep", plan.orders + [order for winner in winners for order in winner.orders], workers
     )
     selected = [(done[order.run_id].result, winner.grid) for winner in winners for order in winner.orders]
+    amended: dict[str, Record] = {}
     if finished := [(run, grid) for run, grid in selected if isinstance(run, Record)]:
         results = Results(plan.folder)
-        mark_selected(results, index.brief_records(results), finished)
+        amended = mark_selected(results, index.brief_records(results), finished)
         index.refresh(results)
-    outcomes = list(done.values())
+    outcomes = [one._replace(result=amended.get(one.result.run_id, one.result)) for one in done.values()]
     return outcomes + [trial for trial in trials.values() if isinstance(trial.result, Failure)]
 
 
