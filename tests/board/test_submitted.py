@@ -56,11 +56,10 @@ def test_a_sweep_file_has_a_row_for_each_of_its_strategies_and_labels(file, subm
 
 
 def test_no_selected_value_lies_at_the_edge_of_its_grid(submitted):
-    """The one exception is the plain MAE from a pretrained start, which is best when it learns least."""
     selected = [row.first for board in submitted for row in board.rows if row.first.selected_from]
     assert len(selected) > 80
     at_edge = [run for run in selected if edges(run.selected_from, run.strategy.config)]
-    assert [(run.scenario.name, run.strategy.name) for run in at_edge] == [("rs-open-pretrained", "mae")]
+    assert [(run.scenario.name, run.strategy.name) for run in at_edge] == []
 
 
 @pytest.mark.parametrize("strategy", ["slda", "gkeal", "er", "joint", "ewc", "si", "gem"])
