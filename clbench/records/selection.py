@@ -30,15 +30,19 @@ def mark_selected(
     results: Results, runs: Iterable[Record], winners: Sequence[tuple[Record, Grid]]
 ) -> dict[str, Record]:
     """`runs` are all those of `results`. Returns the records that it amended, by their ids."""
-    rows, amended = {run.row_id: (run, grid) for run, grid in winners}, []
+    rows, amended = {run.row_id: (run, grid) for run, grid in winners}, {}
     for run in runs:
         labels = (run.label or "").split(", ")
         if run.row_id in rows:
-            amended.append(results.amend(run.run_id, selected_from=rows[run.row_id][1]))
+            record = results.amend(run.run_id, selected_from=rows[run.row_id][1])
         elif (run.selected_from or LABEL in labels) and any(_same_search(run, *won) for won in rows.values()):
             label = ", ".join(text for text in labels if text != LABEL) or None
-            amended.append(results.amend(run.run_id, selected_from=None, label=label))
-    return {run.run_id: run.brief() for run in amended if run}
+            record = results.amend(run.run_id, selected_from=None, label=label)
+        else:
+            continue
+        if record:
+            amended[run.run_id] = record.brief()
+    return amended
 
 
 def _same_search(earlier: Record, winner: Record, grid: Grid) -> bool:
