@@ -20,6 +20,8 @@ from clbench.sweeps.orders import Order, Workers
 from clbench.sweeps.plan import Candidate, Plan
 
 SHOWN_RUNS = 8
+FIRST_REPORT_SECONDS, REPORT_SECONDS = 60, 900
+"""When a summary that goes to a file tells how far the runs are, as it cannot show that live."""
 INDEX_SHARE = 0.02
 """The most of a sweep's time that goes into keeping results.duckdb up to date."""
 
@@ -100,6 +102,7 @@ def _follow(
     for order in missing:
         results.forget_failure(order.run_id)
     total, indexed, due = len(outcomes) + len(missing), len(outcomes), 0.0
+    report = time.monotonic() + FIRST_REPORT_SECONDS
     with ExitStack() as stack:
         progress = stack.enter_context(bar(stage, total, "run", len(outcomes)))
         lines = [
@@ -120,6 +123,9 @@ def _follow(
                 progress.update(len(ended))
                 for i, line in enumerate(lines):
                     line.set_description_str(_status(running[i]) if i < len(running) else "")
+                if running and not lines and time.monotonic() >= report:
+                    note("\n".join(map(_status, running[:SHOWN_RUNS])))
+                    report = time.monotonic() + REPORT_SECONDS
         except BaseException:
             workers.stop()
             raise

@@ -11,6 +11,7 @@ import torch
 import clbench
 from clbench.discovery import registry
 from clbench.records.store import Results
+from clbench.sweeps import conduct
 from clbench.sweeps.definition import Sweep
 from clbench.sweeps.local import Local
 from clbench.sweeps.plan import Plan
@@ -223,3 +224,9 @@ def test_a_run_is_not_charged_the_memory_of_the_run_before_it():
 def test_a_selected_value_at_the_edge_of_its_grid_is_pointed_out(gammas, at_edge, cli):
     options = "--set", "buffer=256", "--set", f"gamma={gammas}", "--seed", 0, "--select"
     assert ("gamma lies at the edge" in cli(*DIGITS, "--strategy", "acil", *options).err) == at_edge
+
+
+def test_a_summary_that_goes_to_a_file_tells_how_far_the_runs_are(cli, monkeypatch):
+    monkeypatch.setattr(conduct, "FIRST_REPORT_SECONDS", 0)
+    told = cli(*DIGITS, "--strategy", "ncm", "--seed", 0).err
+    assert sum(line.startswith("  ncm, seed 0: ") for line in told.splitlines()) == 1
