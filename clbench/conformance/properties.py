@@ -16,12 +16,14 @@ from torch import Tensor
 from clbench.base.errors import described
 from clbench.compute.determinism import exact_kernels, seeded
 from clbench.conformance.streams import AWKWARD, EVEN, USUAL, Counts, Trial
+from clbench.conformance.variations import another_value
 from clbench.contract.specs import ScenarioSpec
 from clbench.contract.state import layout, retained_bytes, tensors
 from clbench.contract.strategy import Strategy, Task
 from clbench.discovery import registry
 from clbench.discovery.resolve import ChosenScenario
 from clbench.engine.adaptation import adapt
+from clbench.engine.followers import Leader
 from clbench.engine.growth import restore
 from clbench.engine.job import Job
 from clbench.engine.loop import Loop, evaluation_seed
@@ -40,7 +42,7 @@ class Hang(BaseException):
     """Not an Exception, which a strategy might swallow."""
 
 
-class OwnLoop(Loop):
+class OwnLoop(Leader):
     shares_first_task = False
 
 
@@ -66,10 +68,11 @@ class Candidate:
     def run(
         self,
         job: Job | None = None,
-        kind: type[Loop] = OwnLoop,
+        kind: type[OwnLoop] = OwnLoop,
         pause: Callable[[Loop], None] = lambda loop: None,
         checkpoint: bytes | None = None,
-    ) -> Loop:
+        followers: Sequence[Job] = (),
+    ) -> OwnLoop:
         job = job or self.usual
         if job.adaptation:
             with tempfile.TemporaryDirectory() as folder:
@@ -80,6 +83,7 @@ class Candidate:
                 loop = kind(job, 0, Meters(job.device))
                 if checkpoint:
                     loop.load_state_dict(torch.load(io.BytesIO(checkpoint), weights_only=True))
+                loop.lead(followers)
                 loop.run(lambda: pause(loop))
         return loop
 
@@ -186,6 +190,22 @@ class Candidate:
         if not all(_close(a["answers"], b["answers"]) for a, b in zip(told, hidden, strict=True)):
             raise Fault("its answers change when the tasks are hidden. Declare needs_boundaries = True.")
 
+    def training_ignores_the_solving_settings(self) -> None:
+        for key in self.strategy.solving_settings if self.usual.training_key(0) else ():
+            if not (change := another_value(self.usual.config, key)):
+                continue
+            settings = {**(self.settings or {}), **change}
+            other = Job(self.usual.chosen, self.given, settings=settings, device=self.device)
+            leader = self.run(followers=[other])
+            if not all(
+                _same(loop.predictions, self.run(loop.job).predictions)
+                for loop in (leader, *leader.followers)
+            ):
+                raise Fault(
+                    f"runs that differ in {key} give other results when they share their training. Remove "
+                    "it from solving_settings, or read it only when preparing or making predictions."
+                )
+
     def a_shared_first_task_is_the_same(self) -> None:
         if not (ours := self.first_task()):
             return
@@ -228,6 +248,7 @@ PROPERTIES = (
     Candidate.declared_memory_is_kept,
     Candidate.it_answers_inside_a_task_if_it_says_so,
     Candidate.it_needs_no_boundaries_if_it_says_so,
+    Candidate.training_ignores_the_solving_settings,
     Candidate.a_shared_first_task_is_the_same,
 )
 

@@ -45,6 +45,10 @@ def test_fine_tuning_passes(name, tmp_path):
         (faulty.KeepsTooMany, "declared memory is kept", "holds 8 samples, but declares exemplars = 5"),
         (faulty.HidesSamples, "declared memory is kept", "holds 8 samples"),
         (faulty.KeepsAllInDisguise, "declared memory is kept", "grows with the stream"),
+        *(
+            (strategy, "training ignores the solving settings", f"differ in {strategy.solving_settings[0]} ")
+            for strategy in (faulty.TrainsWithIt, faulty.ReadsItEarly, faulty.SharesUnderOneKey)
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore:std")
@@ -64,7 +68,7 @@ def test_an_unseeded_strategy_fails():
 def test_the_command(cli, refused, tmp_path):
     for name in ("Sound", "Forgetful"):
         registry.installed().strategies[name] = clbench.StrategySpec(name, "1", f"support.faulty:{name}")
-    assert cli("check", "Sound").out.count("ok  ") == 10
+    assert cli("check", "Sound").out.count("ok  ") == 11
     assert "FAILED  resume is exact" in cli("check", "Forgetful", code=1).out
     assert "Did you mean 'gamma'" in refused("check", "acil", "--set", "gama=1")
     assert not (tmp_path / "results").exists()

@@ -1,6 +1,7 @@
 """A sound strategy, and a broken variant for each property that `clbench check` tests."""
 
 import os
+from typing import Literal
 
 import torch
 
@@ -82,3 +83,37 @@ class KeepsAllInDisguise(Sound):
     def observe(self, batch):
         super().observe(batch)
         self.kept = [*getattr(self, "kept", []), 2 * batch.x]
+
+
+class SolvingConfig(clbench.FeatureConfig):
+    scale: float = 2.0
+    centre: bool = False
+    sign: Literal["plus", "minus"] = "plus"
+
+
+class TrainsWithIt(Sound):
+    Config, solving_settings = SolvingConfig, ("scale",)
+
+    def observe(self, batch):
+        super().observe(batch._replace(x=batch.x * self.config.scale))
+
+
+class ReadsItEarly(Sound):
+    Config, solving_settings = SolvingConfig, ("centre",)
+
+    def __init__(self, config, context):
+        super().__init__(config, context)
+        self.centre = config.centre
+
+    def classify(self, x):
+        return super().classify(x - 0.5 * self.centre)
+
+
+class SharesUnderOneKey(Sound):
+    Config, solving_settings, transient = SolvingConfig, ("sign",), ("factor",)
+
+    def prepare_eval(self):
+        self.factor = self.context.shared("factor", lambda: 1 if self.config.sign == "plus" else -1)
+
+    def classify(self, x):
+        return self.factor * super().classify(x)
