@@ -191,15 +191,17 @@ class Candidate:
             raise Fault("its answers change when the tasks are hidden. Declare needs_boundaries = True.")
 
     def training_ignores_the_solving_settings(self) -> None:
-        for key in self.strategy.solving_settings if self.usual.training_key(0) else ():
+        if not self.usual.training_key(0):
+            return
+        alone = self.run().predictions
+        for key in self.strategy.solving_settings:
             if not (change := another_value(self.usual.config, key)):
                 continue
             settings = {**(self.settings or {}), **change}
             other = Job(self.usual.chosen, self.given, settings=settings, device=self.device)
             leader = self.run(followers=[other])
-            if not all(
-                _same(loop.predictions, self.run(loop.job).predictions)
-                for loop in (leader, *leader.followers)
+            if not _same(leader.predictions, alone) or not all(
+                _same(follower.predictions, self.run(other).predictions) for follower in leader.followers
             ):
                 raise Fault(
                     f"runs that differ in {key} give other results when they share their training. Remove "
