@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from clbench.base.settings import neutral_values
 from clbench.board.model import Board, settings
 from clbench.contract.specs import Figure, Reproduction
 from clbench.discovery import registry
+from clbench.protocols.cuts import ClassificationConfig
 
 
 def figures(board: Board) -> list[dict[str, Any]]:
@@ -18,9 +20,16 @@ def figures(board: Board) -> list[dict[str, Any]]:
             "figures": [_figure(board, entry, figure) for figure in entry.figures],
         }
         for entry in registry.installed().reproductions.values()
-        if entry.sweep.get("scenario") == board.scenario.plugin
-        and _has(board.scenario.config, entry.sweep.get("scenario_set", {}))
+        if entry.sweep.get("scenario") == board.scenario.plugin and _same_protocol(board, entry)
     ]
+
+
+def _same_protocol(board: Board, entry: Reproduction) -> bool:
+    """A setting of the protocol that the entry leaves out must be at its default. `tasks` is the exception,
+    because its default depends on the scenario, whose code takes seconds to import."""
+    defaults = neutral_values(ClassificationConfig)
+    del defaults["tasks"]
+    return _has({**defaults, **board.scenario.config}, {**defaults, **entry.sweep.get("scenario_set", {})})
 
 
 def _figure(board: Board, entry: Reproduction, figure: Figure) -> dict[str, Any]:

@@ -18,6 +18,7 @@ COMPONENTS = {
 
 ONLINE_CIFAR = "CIFAR-10: `clbench data fetch split-cifar10` (170 MB)"
 CIFAR_100 = "CIFAR-100: `clbench data fetch split-cifar100` (169 MB)"
+TEN_TASKS = {"tasks": 10, "class_order": 1993}
 SLIM = {"backbone": "scratch:slim-resnet18"}
 RESERVOIR = {"policy": "reservoir"}
 PROMPTS = {
@@ -35,6 +36,7 @@ ENTRIES = [
         "Six runs: a minute on two cores with --jobs 2",
         {
             "scenario": "split-mnist",
+            "scenario_set": {"tasks": 5},
             "group": [{"strategies": ["er"]}, {"strategies": ["gdumb"], "preset": "mnist"}],
         },
         [Figure("er", "final_accuracy", 92, 2), Figure("gdumb", "final_accuracy", 97, 2)],
@@ -49,6 +51,7 @@ ENTRIES = [
         "25 runs: two minutes on two cores with --jobs 2",
         {
             "scenario": "split-mnist",
+            "scenario_set": {"tasks": 5},
             "seeds": [0, 1, 2, 3, 4],
             "set": {"hidden": [100, 100], "dropout": 0, "memory": 500},
             "group": [
@@ -77,6 +80,7 @@ ENTRIES = [
         "Six runs: 17 minutes on two Zen 5 cores with --jobs 2, or 132 on one busy Zen 3 core",
         {
             "scenario": "split-cifar10",
+            "scenario_set": {"tasks": 5},
             "set": SLIM,
             "group": [
                 {"strategies": ["er"], "set": {"augment": "crop-flip"}},
@@ -94,7 +98,7 @@ ENTRIES = [
             f"ViT-B/16 for {epochs} epochs on 50,000 images, which needs a GPU",
             {
                 "scenario": "split-cifar100",
-                "scenario_set": {"class_order": 1993, "epochs": epochs, "batch_size": batch_size},
+                "scenario_set": {**TEN_TASKS, "epochs": epochs, "batch_size": batch_size},
                 "strategies": [name],
                 "seeds": [0],
                 "set": {"preprocess": "ranpac" if name == "coda-prompt" else "pilot"},
@@ -110,7 +114,7 @@ ENTRIES = [
         "ViT-B/16 for 20 epochs on 5,000 images, and its features of 60,000, which needs a GPU",
         {
             "scenario": "split-cifar100",
-            "scenario_set": {"class_order": 1993, "epochs": 20, "batch_size": 48},
+            "scenario_set": {**TEN_TASKS, "epochs": 20, "batch_size": 48},
             "strategies": ["ranpac"],
             "seeds": [0],
             "set": {"backbone": VIT_21K, "preprocess": "ranpac", "adapt": True},
@@ -130,6 +134,7 @@ ENTRIES = [
             "set": {"backbone": VIT_21K, "preprocess": "pilot"},
         },
         [Figure("ncm", "average_accuracy", 87.57, 0.4), Figure("ncm", "final_accuracy", 81.28, 0.4)],
+        "Reproduced: ncm has an average accuracy of 87.64 and a final accuracy of 81.37.",
     ),
     Reproduction(
         "ranpac-cifar100",
@@ -138,12 +143,13 @@ ENTRIES = [
         FULL_EXTRACTION,
         {
             "scenario": "split-cifar100",
-            "scenario_set": {"class_order": 1993},
+            "scenario_set": TEN_TASKS,
             "strategies": ["ncm", "ranpac"],
             "seeds": [0],
             "set": {"backbone": VIT_21K, "preprocess": "ranpac"},
         },
         [Figure("ncm", "final_accuracy", 83.4, 0.4), Figure("ranpac", "final_accuracy", 89.0, 0.4)],
+        "Reproduced: ncm 83.42 and ranpac 88.84.",
     ),
     Reproduction(
         "aef-ocl-table-1",

@@ -1,0 +1,32 @@
+"""Which published figures stand beside a board."""
+
+import pytest
+
+from clbench.board.published import figures
+from clbench.discovery.resolve import choose_scenario
+from support.records import boards, clone, template
+
+
+@pytest.fixture(scope="module")
+def record(tmp_path_factory):
+    return template(tmp_path_factory.mktemp("results"))
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "expected"),
+    [
+        ("split-cifar100", {"class_order": 1993}, ["ranpac-cifar100"]),
+        ("split-cifar100", {"class_order": 1993, "tasks": 20}, ["simplecil-cifar100"]),
+        ("split-cifar100", {"class_order": 1993, "tasks": 6, "base": 50}, []),
+        ("split-cifar100", {"class_order": 1993, "base": 55}, []),
+        ("split-mnist", {}, ["split-mnist", "replay-mnist"]),
+        ("split-mnist", {"tasks": 2}, []),
+        ("split-mnist", {"protocol": "si-blurry"}, []),
+        ("split-cifar10", {}, ["online-cifar10"]),
+        ("split-cifar10", {"class_order": "seed"}, []),
+    ],
+)
+def test_a_figure_stands_only_beside_a_board_of_its_own_protocol(record, scenario, settings, expected):
+    config = choose_scenario(scenario, settings=settings).scenario.config.model_dump(mode="json")
+    (board,) = boards([clone(record, "ncm", 0, 0.5, {"plugin": scenario, "config": config})])
+    assert [entry["name"] for entry in figures(board)] == expected
