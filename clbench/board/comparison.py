@@ -18,7 +18,10 @@ class Difference(NamedTuple):
 
 
 def choose(boards: Sequence[Board], scenario: str, first: str, second: str) -> tuple[Board, Row, Row]:
-    """A row goes by its strategy, its label or its id; a board by its scenario or its id."""
+    """A row goes by its strategy, its label or its id; a board by its scenario or its id.
+
+    A board with the user's own rows takes precedence over those that have only submitted ones.
+    """
     candidates = [board for board in boards if scenario in (board.scenario.name, board.id)]
     if not candidates:
         raise unknown("scenario with results", scenario, {board.scenario.name for board in boards})
@@ -28,6 +31,7 @@ def choose(boards: Sequence[Board], scenario: str, first: str, second: str) -> t
                 f"row on {scenario}", name, {r.first.strategy.name for b in candidates for r in b.rows}
             )
     shared = [board for board in candidates if _matching(board, first) and _matching(board, second)]
+    shared = [board for board in shared if any(row.own for row in board.rows)] or shared
     if len(shared) != 1:
         remedy = (
             "Give one of these ids as --scenario" if shared else "Run both with the same data and settings"

@@ -13,6 +13,7 @@ from clbench.board import glossary, published
 from clbench.board.commands import command
 from clbench.board.model import Board, Row, hardware, settings
 from clbench.board.statistics import Estimate, quantile
+from clbench.board.summary import board_titles
 from clbench.board.verification import rescored_mark
 from clbench.contract.specs import Limits
 from clbench.discovery import registry
@@ -37,7 +38,10 @@ def site(boards: Sequence[Board], local: Results, public: Sequence[Results], wri
     limits = [spec.limits for spec in plugins.scenarios.values() if spec.limits]
     most = max([DRAWS, *(len(row.runs) for board in boards for row in board.rows)])
     return {
-        "boards": [_board(board, limits, write_row) for board in boards],
+        "boards": [
+            _board(board, limits, write_row) | {"title": heading}
+            for board, heading in zip(boards, board_titles(boards), strict=True)
+        ],
         "limits": [[rules.title, rules.description] for rules in limits],
         "scenarios": [
             {"name": spec.name, "summary": spec.summary, "reported": list(map(asdict, spec.reported))}

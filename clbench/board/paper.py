@@ -9,7 +9,7 @@ from clbench.base.errors import UserError, unknown
 from clbench.base.formatting import Bold, title
 from clbench.board.model import Board, Row
 from clbench.board.statistics import TIE, Estimate
-from clbench.board.summary import caption
+from clbench.board.summary import board_titles, caption
 
 
 class Method(NamedTuple):
@@ -52,7 +52,7 @@ def choose(
         raise unknown("label", label, {text for row in everything for text in _labels(row)})
     chosen = [(board, rows) for board in boards if (rows := list(_rows(board, names, label)))]
     methods = _methods([rows for _, rows in chosen])
-    titles = _titles([board for board, _ in chosen])
+    titles = board_titles([board for board, _ in chosen])
     columns = []
     for text, (board, rows) in zip(titles, chosen, strict=True):
         columns.append(Column(text, board, own := {methods[row.id]: row for row in rows}))
@@ -95,22 +95,6 @@ def _methods(boards: Sequence[Sequence[Row]]) -> dict[str, Method]:
             Board("", rows).name_variants()
         methods |= {row.id: method._replace(name=row.title) for row in rows}
     return methods
-
-
-def _titles(boards: Sequence[Board]) -> list[str]:
-    """A scenario's name, and whatever tells this board from the others of that name."""
-    titles = []
-    for board in boards:
-        facts = [
-            [*other.settings, f"version={other.scenario.version}", f"data={other.scenario.fingerprint[:8]}"]
-            for other in (board, *boards)
-            if other.scenario.name == board.scenario.name
-        ]
-        differing = [text for text in facts[0] if not all(text in other for other in facts)]
-        if len({tuple(other[:-2]) for other in facts}) == len(facts) - 1:  # the settings are enough
-            differing = [text for text in differing if text in board.settings]
-        titles.append(" ".join([board.scenario.name, *differing]))
-    return titles
 
 
 def lines(columns: Sequence[Column]) -> list[Method]:

@@ -50,6 +50,22 @@ def caption(board: Board) -> str:
     return f"{scenario.name}, version {scenario.version}, {given}, data {scenario.fingerprint[:8]}"
 
 
+def board_titles(boards: Sequence[Board]) -> list[str]:
+    """A scenario's name, and whatever tells this board from the others of that name."""
+    titles = []
+    for board in boards:
+        facts = [
+            [*other.settings, f"version={other.scenario.version}", f"data={other.scenario.fingerprint[:8]}"]
+            for other in (board, *boards)
+            if other.scenario.name == board.scenario.name
+        ]
+        differing = [text for text in facts[0] if not all(text in other for other in facts)]
+        if len({tuple(other[:-2]) for other in facts}) == len(facts) - 1:  # the settings are enough
+            differing = [text for text in differing if text in board.settings]
+        titles.append(" ".join([board.scenario.name, *differing]))
+    return titles
+
+
 def readme(boards: Sequence[Board]) -> str:
     parts = [
         "# Submitted results",
@@ -59,9 +75,9 @@ def readme(boards: Sequence[Board]) -> str:
         "evaluation sample. A range of ranks means that a paired comparison cannot tell the row from its "
         "neighbours. Trivial baselines and upper bounds are not ranked.",
     ]
-    for board in boards:
+    for board, heading in zip(boards, board_titles(boards), strict=True):
         parts += [
-            f"## {markdown_text(board.scenario.name)}",
+            f"## {markdown_text(heading)}",
             markdown_text(caption(board)),
             *map(markdown_text, board.scenario.notes),
             markdown(*table(board)),

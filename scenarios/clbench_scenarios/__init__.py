@@ -4,14 +4,14 @@ from clbench import Reproduction, ScenarioSpec, hookimpl
 from clbench_scenarios import reported, reproductions
 
 SPLITS = [
-    ("mnist", "2", "idx:SplitMnist", "MNIST in five tasks"),
-    ("fashion-mnist", "2", "idx:SplitFashion", "Fashion-MNIST in five tasks"),
-    ("cifar10", "1", "cifar:SplitCifar10", "CIFAR-10 in five tasks"),
-    ("cifar100", "2", "cifar:SplitCifar100", "CIFAR-100 in ten tasks"),
-    ("tiny-imagenet", "1", "photographs:SplitTinyImageNet", "Tiny-ImageNet in ten tasks"),
-    ("eurosat", "1", "photographs:SplitEuroSat", "EuroSAT's RGB images in five tasks"),
-    ("cub200", "1", "photographs:SplitCub200", "CUB-200-2011 in ten tasks"),
-    ("imagenet-r", "1", "photographs:SplitImageNetR", "ImageNet-R in ten tasks"),
+    ("mnist", "2", "idx:SplitMnist", "MNIST, by default in five tasks"),
+    ("fashion-mnist", "2", "idx:SplitFashion", "Fashion-MNIST, by default in five tasks"),
+    ("cifar10", "1", "cifar:SplitCifar10", "CIFAR-10, by default in five tasks"),
+    ("cifar100", "2", "cifar:SplitCifar100", "CIFAR-100, by default in ten tasks"),
+    ("tiny-imagenet", "1", "photographs:SplitTinyImageNet", "Tiny-ImageNet, by default in ten tasks"),
+    ("eurosat", "1", "photographs:SplitEuroSat", "EuroSAT's RGB images, by default in five tasks"),
+    ("cub200", "1", "photographs:SplitCub200", "CUB-200-2011, by default in ten tasks"),
+    ("imagenet-r", "1", "photographs:SplitImageNetR", "ImageNet-R, by default in ten tasks"),
 ]
 
 

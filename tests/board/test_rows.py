@@ -67,6 +67,17 @@ def test_a_local_extra_seed_leaves_the_submitted_row_alone(cli, tmp_path):
     assert sorted((row.submitted, len(row.runs)) for row in shown_rows(tmp_path)) == [(False, 4), (True, 3)]
 
 
+def test_boards_of_one_scenario_are_told_apart_and_compare_takes_the_users_own(cli, tmp_path):
+    both = *ON, "--strategy", "ncm", "--strategy", "slda"
+    for tasks in (2, 5):
+        cli("sweep", *both, "--scenario-set", f"tasks={tasks}", "--results", "others")
+    cli("submit", "--results", "others")
+    lines = (tmp_path / "leaderboards" / "README.md").read_text().splitlines()
+    assert {line for line in lines if line.startswith("## ")} == {"## digits tasks=2", "## digits tasks=5"}
+    cli("sweep", *both)
+    assert "AMCA" in cli("compare", "ncm", "slda", *ON).out
+
+
 def test_damaged_predictions_are_never_submitted_and_are_mended(cli, refused, tmp_path):
     cli("run", *ON, "--strategy", "slda", *SEEDS)
     next((tmp_path / "results" / "predictions").glob("*.npz")).write_bytes(b"PK")

@@ -9,6 +9,7 @@ from clbench.board.commands import command
 from clbench.board.sources import bundles
 from clbench.board.summary import readme
 from clbench.board.verification import verify
+from clbench.discovery.resolve import choose_scenario
 from clbench.records.selection import edges
 from clbench.sweeps.definition import define
 from support.records import boards
@@ -48,8 +49,15 @@ def test_they_stay_small_enough_for_a_clone():
 
 @pytest.mark.parametrize("file", sorted(SWEEPS.glob("*.toml")), ids=lambda file: file.stem)
 def test_a_sweep_file_has_a_row_for_each_of_its_strategies_and_labels(file, submitted):
-    rows = [row for board in submitted if board.scenario.name == file.stem for row in board.rows]
-    for group in define(file, {})[0].groups:
+    sweep, _ = define(file, {})
+    chosen = choose_scenario(sweep.scenario, preset=sweep.groups[0].preset, settings=sweep.scenario_set)
+    settings = chosen.scenario.config.model_dump(mode="json").items()
+    (rows,) = [
+        board.rows
+        for board in submitted
+        if board.scenario.name == chosen.name and board.scenario.config.items() <= settings
+    ]
+    for group in sweep.groups:
         label = group.label or ("selected" if group.select else "")
         found = {row.first.strategy.name for row in rows if label in "".join(row.labels)}
         assert found >= set(group.strategies)

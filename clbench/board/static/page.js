@@ -4,7 +4,7 @@ const pages = [
   ...DATA.boards,
   ...DATA.scenarios
     .filter(({ name, reported }) => reported.length && !DATA.boards.some((board) => board.plugin === name))
-    .map(({ name }) => ({ id: name, name, plugin: name, rows: [] })),
+    .map(({ name }) => ({ id: name, name, title: name, plugin: name, rows: [] })),
 ];
 
 function filters(board, view, update) {
@@ -111,10 +111,7 @@ function show() {
   start?.();
 }
 
-const tabs = pages.map((page) => {
-  const twin = pages.some((other) => other !== page && other.name === page.name);
-  return el("a", { href: `#${page.id}` }, twin ? `${page.name} · ${page.id.slice(0, 6)}` : page.name);
-});
+const tabs = pages.map((page) => el("a", { href: `#${page.id}` }, page.title));
 document.getElementById("boards").append(...tabs);
 addEventListener("hashchange", show);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", show);

@@ -30,11 +30,12 @@ const scoreAxis = (board, name) => ({ title: metricTitle(board, name) + (scaleOf
 function drawCurves(target, board, rows) {
   const shown = [...rows.filter((row) => row.role === "method").slice(0, CURVES), ...rows.filter((row) => row.role !== "method").slice(0, 4)];
   const scale = scaleOf(board, board.curve);
+  const most = scale > 1 ? 100 : Infinity;  // the interval of a few seeds can reach past 100%
   const first = shown.some((row) => row.curve[0]) ? 0 : 1;  // a pretrained start is task 0
   const x = [0, ...board.tasks].map((_, task) => task).slice(first);
   let references = 0;
   const traces = shown.flatMap((row, index) => {
-    const at = (side) => row.curve.slice(first).map((point) => point && scale * (point[0] + side * (point[1] ?? 0)));
+    const at = (side) => row.curve.slice(first).map((point) => point && Math.min(most, scale * (point[0] + side * (point[1] ?? 0))));
     const method = row.role === "method";
     const line = method ? { color: PALETTE[index], width: 2 } : { color: colour("soft"), width: 1.5, dash: ["dash", "dot", "dashdot", "longdash"][references++] };
     const band = { x: [...x, ...x.toReversed()], y: [...at(1), ...at(-1).reverse()], fill: "toself", fillcolor: `${PALETTE[index]}1f`, mode: "none", hoverinfo: "skip", showlegend: false, legendgroup: row.id };
