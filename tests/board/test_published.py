@@ -4,12 +4,7 @@ import pytest
 
 from clbench.board.published import figures
 from clbench.discovery.resolve import choose_scenario
-from support.records import boards, clone, template
-
-
-@pytest.fixture(scope="module")
-def record(tmp_path_factory):
-    return template(tmp_path_factory.mktemp("results"))
+from support.records import boards, clone
 
 
 @pytest.mark.parametrize(
@@ -26,7 +21,7 @@ def record(tmp_path_factory):
         ("split-cifar10", {"class_order": "seed"}, []),
     ],
 )
-def test_a_figure_stands_only_beside_a_board_of_its_own_protocol(record, scenario, settings, expected):
+def test_a_figure_stands_only_beside_a_board_of_its_own_protocol(base, scenario, settings, expected):
     config = choose_scenario(scenario, settings=settings).scenario.config.model_dump(mode="json")
-    (board,) = boards([clone(record, "ncm", 0, 0.5, {"plugin": scenario, "config": config})])
+    (board,) = boards([clone(base, "ncm", 0, 0.5, {"plugin": scenario, "config": config})])
     assert [entry["name"] for entry in figures(board)] == expected
