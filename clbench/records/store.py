@@ -136,9 +136,12 @@ class Results:
         return self.folder / "failures" / f"{run_id}.json"
 
     def put_predictions(self, predictions: Sequence[Predictions]) -> str:
+        """Arrays are stored column by column, where neighbours are more alike and compress better."""
         content = io.BytesIO()
         arrays: dict[str, Any] = {
-            f"{task}/{name}": values for task, of in enumerate(predictions, 1) for name, values in of.items()
+            f"{task}/{name}": np.asarray(values, order="F")
+            for task, of in enumerate(predictions, 1)
+            for name, values in of.items()
         }
         np.savez_compressed(content, **arrays)
         digest = hashlib.sha256(content.getvalue()).hexdigest()
@@ -152,7 +155,7 @@ class Results:
         with np.load(self.predictions_path(record.predictions)) as arrays:
             for key, values in arrays.items():
                 task, name = key.split("/", 1)
-                tasks[int(task) - 1][name] = values
+                tasks[int(task) - 1][name] = np.asarray(values, order="C")
         return tasks
 
     def predictions_fault(self, record: Record) -> str | None:

@@ -4,8 +4,10 @@ import csv
 import json
 
 import duckdb
+import numpy as np
 
 import clbench
+from clbench.records.store import Results
 
 RUN = "run", "--scenario", "digits", "--strategy", "acil", "--set", "buffer=32", "--json"
 
@@ -26,6 +28,17 @@ def test_the_database_holds_what_the_command_printed(cli, tmp_path):
     ]
     assert stored(tmp_path, "SELECT count(*) FROM metrics WHERE name = 'class_accuracy'") == [(2 * 3 * 10,)]
     assert stored(tmp_path, "SELECT DISTINCT config->>'buffer' FROM runs") == [("32",)]
+
+
+def test_predictions_that_change_little_between_evaluations_are_stored_small_and_come_back_whole(tmp_path):
+    results, draw = Results(tmp_path), np.random.default_rng(0)
+    anytime = np.tile(draw.integers(100, size=50_000, dtype=np.uint8), (10, 1))
+    record = clbench.run("digits", "slda")
+    record.predictions = results.put_predictions([{"anytime": anytime, "loss": np.array(0.5)}])
+    found = results.predictions(record)[0]
+    assert results.predictions_path(record.predictions).stat().st_size < anytime.nbytes / 3
+    assert np.array_equal(found["anytime"], anytime) and found["anytime"].flags.c_contiguous
+    assert found["loss"].shape == ()
 
 
 def test_forcing_replaces_a_run(cli, tmp_path):
