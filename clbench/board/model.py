@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
@@ -61,9 +61,13 @@ class Row:
         return sorted({run.label for run in self.runs if run.label})
 
     @property
+    def grid(self) -> Mapping[str, Sequence[Any]]:
+        """The values among which its settings were selected."""
+        return next((run.selected_from for run in self.runs if run.selected_from), {})
+
+    @property
     def selected_from(self) -> str:
-        grid = next((run.selected_from for run in self.runs if run.selected_from), {})
-        return " ".join(f"{key}={','.join(map(_text, values))}" for key, values in grid.items())
+        return " ".join(f"{key}={','.join(map(_text, values))}" for key, values in self.grid.items())
 
     @property
     def failed(self) -> str:
@@ -175,7 +179,10 @@ class Board:
             row.rank = rank
 
     def name_variants(self) -> None:
-        """Backbones have long names and a column of their own, so the board's usual one goes unnamed."""
+        """Names the settings that tell a strategy's rows apart, and those that a search has chosen.
+
+        Backbones have long names and a column of their own, so the board's usual one goes unnamed.
+        """
         described = [(row, _description(row.first)) for row in self.rows]
         rows = Counter(row.first.strategy.name for row in self.rows)
         sharing = Counter(
@@ -184,7 +191,11 @@ class Board:
         ((usual, _),) = Counter(description.get("backbone") for _, description in described).most_common(1)
         for row, description in described:
             name = row.first.strategy.name
-            differing = {key: text for key, text in description.items() if sharing[name, text] < rows[name]}
+            differing = {
+                key: text
+                for key, text in description.items()
+                if sharing[name, text] < rows[name] or key in row.grid
+            }
             if backbone := differing.pop("backbone", None):
                 differing.pop("weights", None)
                 if backbone != usual:

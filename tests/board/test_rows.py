@@ -1,6 +1,7 @@
 """Rows with failed seeds, rows that differ from their submission, and rows that are hidden, named or
 selected."""
 
+import re
 import shlex
 
 import pytest
@@ -114,7 +115,7 @@ def test_a_submitted_command_names_the_scenarios_file_and_submit_says_what_other
 def test_only_the_latest_search_marks_a_row_as_selected(first, cli):
     for grid in (first, "0.001,0.1"):
         swept = cli("sweep", *ON, "--strategy", "slda", "--set", f"shrinkage={grid}", "--select", "--seed", 0)
-        assert f"(selected from shrinkage={grid})" in swept.out
+        assert re.search(rf"slda shrinkage=[\d.]+ \(selected from shrinkage={grid}\)", swept.out)
     shown = cli("results", "--markdown").out
     assert (shown.count("| slda"), shown.count("selected")) == (2, 1)
     assert "slda shrinkage=0.1 (selected from shrinkage=0.001,0.1)" in shown
