@@ -25,10 +25,9 @@ def figures(board: Board) -> list[dict[str, Any]]:
 
 
 def _same_protocol(board: Board, entry: Reproduction) -> bool:
-    """A setting of the protocol that the entry leaves out must be at its default. `tasks` is the exception,
-    because its default depends on the scenario, whose code takes seconds to import."""
+    """A setting of the protocol that the entry leaves out must be neutral. A scenario's own default for
+    `tasks` is not looked up, because its code takes seconds to import."""
     defaults = neutral_values(ClassificationConfig)
-    del defaults["tasks"]
     return _has({**defaults, **board.scenario.config}, {**defaults, **entry.sweep.get("scenario_set", {})})
 
 
