@@ -207,7 +207,8 @@ def _description(run: Record) -> dict[str, str]:
     extra = {"version": run.strategy.row_version} | (
         {"weights": run.backbone.weights[:8]} if run.backbone else {}
     )
-    config = extra | run.strategy.settings
+    searched = {key: value for key, value in run.strategy.config.items() if key in (run.selected_from or ())}
+    config = extra | run.strategy.settings | searched
     return dict(zip(config, settings(config), strict=True))
 
 

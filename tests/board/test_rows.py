@@ -121,6 +121,12 @@ def test_only_the_latest_search_marks_a_row_as_selected(first, cli):
     assert "slda shrinkage=0.1 (selected from shrinkage=0.001,0.1)" in shown
 
 
+def test_a_winning_value_is_named_even_if_it_turns_its_setting_off(cli):
+    search = "--set", "schedule=constant,steps", "--set", "lr=1e-30"  # nothing is learnt, so the first wins
+    swept = cli("sweep", *ON, "--strategy", "er", *search, "--select", "--seed", 0)
+    assert "er lr=1e-30 schedule=constant (selected from" in swept.out
+
+
 def test_rows_are_named_hidden_and_deleted(cli, refused, tmp_path):
     ncm, slda = (clbench.run("digits", name) for name in ("ncm", "slda"))
     cli("rows", "name", "ncm", "SimpleCIL")
