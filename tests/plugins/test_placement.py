@@ -1,5 +1,7 @@
 """As much of the CUDA path as a CPU can show: every tensor is on the device where it is used."""
 
+import math
+
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -81,6 +83,8 @@ class Watching(TorchFunctionMode):
     [("er", {}), ("er-ace", {}), ("er", {"hidden": [4]}), ("lump", {"mix_each_image": True})],
 )
 def test_a_step_of_replay_does_not_wait_for_the_device(name, settings, elsewhere, monkeypatch):
+    # The loop reads the logged losses by the clock, and that read may fall into any step.
+    monkeypatch.setattr("clbench.engine.log.READ_EVERY_SECONDS", math.inf)
     candidate, watching = Candidate(name, settings, "auto"), Watching()
     observe = candidate.strategy.observe
 
