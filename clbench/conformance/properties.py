@@ -57,6 +57,7 @@ class Candidate:
         self.spec = registry.installed().strategy(given)
         self.strategy, _ = registry.load(self.spec, Strategy)  # type: ignore[type-abstract]
         self.usual = self.job(USUAL)
+        self.after_step: Callable[[], object] = lambda: None
 
     def job(self, counts: Counts, **protocol: Any) -> Job:
         trains_backbone = not getattr(self.strategy.Config.model_construct(), "frozen", True)
@@ -73,6 +74,10 @@ class Candidate:
         checkpoint: bytes | None = None,
         followers: Sequence[Job] = (),
     ) -> OwnLoop:
+        def between_batches() -> None:
+            self.after_step()
+            pause(loop)
+
         job = job or self.usual
         if job.adaptation:
             with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +89,7 @@ class Candidate:
                 if checkpoint:
                     loop.load_state_dict(torch.load(io.BytesIO(checkpoint), weights_only=True))
                 loop.lead(followers)
-                loop.run(lambda: pause(loop))
+                loop.run(between_batches)
         return loop
 
     def ask(self, loop: Loop, rows: Sequence[int]) -> Any:
@@ -281,10 +286,13 @@ def _samples_held(loop: Loop) -> int:
 
 
 @contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Only the main thread of a Unix process can be interrupted by an alarm."""
+def _time_limit(seconds: float) -> Iterator[Callable[[], object]]:
+    """Yields a function that starts the time afresh, so that a busy machine is not taken for a hang.
+
+    Only the main thread of a Unix process can be interrupted by an alarm.
+    """
     if not hasattr(signal, "SIGALRM") or threading.current_thread() is not threading.main_thread():
-        yield
+        yield lambda: None
         return
 
     def ring(*_: object) -> None:
@@ -293,7 +301,7 @@ def _time_limit(seconds: float) -> Iterator[None]:
     before = signal.signal(signal.SIGALRM, ring)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
-        yield
+        yield lambda: signal.setitimer(signal.ITIMER_REAL, seconds)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
@@ -311,11 +319,11 @@ def findings(
     for test in PROPERTIES:
         name = test.__name__.replace("_", " ")
         try:
-            with _time_limit(time_limit):
+            with _time_limit(time_limit) as candidate.after_step:
                 test(candidate)
             found[name] = None
         except Hang:
-            found[name] = f"it did not finish in {time_limit:g} s."
+            found[name] = f"a step did not finish in {time_limit:g} s."
         except Fault as fault:
             found[name] = str(fault)
         except Exception as error:
@@ -332,6 +340,7 @@ def check(
     """For a plugin's own tests: raises AssertionError unless the strategy has every property.
 
     `strategy` is a registered name, `file.py:Class`, or a class at the top level of its module.
+    It counts as hanging if one step takes more than `time_limit` seconds.
     """
     found = findings(strategy, settings, device, time_limit)
     if faults := [f"{name}: {fault}" for name, fault in found.items() if fault]:

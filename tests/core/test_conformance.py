@@ -1,9 +1,12 @@
+import signal
+
 import pytest
 import timm
 from safetensors.torch import save_file
 
 import clbench
-from clbench.conformance.properties import findings
+from clbench.conformance import properties
+from clbench.conformance.properties import Candidate, findings
 from clbench.discovery import registry
 from clbench_plugins import clbench_strategies
 from support import faulty
@@ -41,7 +44,6 @@ def test_fine_tuning_passes(name, tmp_path):
         (faulty.CountsQuestions, "evaluation leaves the state alone", "predicting changes its state"),
         (faulty.BatchStatistics, "a prediction does not depend on its batch", "comes alone"),
         (faulty.CrashesOnOneSample, "late and rare classes do no harm", "NaN"),
-        (faulty.HangsOnOneClass, "late and rare classes do no harm", "did not finish in 3 s"),
         (faulty.KeepsTooMany, "declared memory is kept", "holds 8 samples, but declares exemplars = 5"),
         (faulty.HidesSamples, "declared memory is kept", "holds 8 samples"),
         (faulty.KeepsAllInDisguise, "declared memory is kept", "grows with the stream"),
@@ -53,11 +55,33 @@ def test_fine_tuning_passes(name, tmp_path):
 )
 @pytest.mark.filterwarnings("ignore:std")
 def test_a_broken_strategy_fails_the_property_it_breaks_and_no_other(strategy, failing, message):
-    faults = {name: fault for name, fault in findings(strategy, time_limit=3).items() if fault}
+    faults = {name: fault for name, fault in findings(strategy).items() if fault}
     if strategy is faulty.ChangedByPreparing:  # a kept model is prepared once more
         del faults["a kept model gives the same answers"]
     assert list(faults) == [failing]
     assert message in faults[failing]
+
+
+def test_a_hang_is_reported(monkeypatch):
+    monkeypatch.setattr(properties, "PROPERTIES", [Candidate.late_and_rare_classes_do_no_harm])
+    found = findings(faulty.HangsOnOneClass, time_limit=3)
+    assert found == {"late and rare classes do no harm": "a step did not finish in 3 s."}
+    assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
+
+
+def test_the_time_limit_starts_afresh_after_every_step(monkeypatch):
+    left = []
+
+    def slow_steps(candidate):
+        def use_up_half(loop):
+            left.append(signal.setitimer(signal.ITIMER_REAL, 5000)[0])
+
+        candidate.run(pause=use_up_half)
+
+    monkeypatch.setattr(properties, "PROPERTIES", [slow_steps])
+    assert findings("ncm", time_limit=10_000) == {"slow steps": None}
+    assert len(left) > 1
+    assert min(left) > 5000
 
 
 def test_an_unseeded_strategy_fails():
