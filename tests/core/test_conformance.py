@@ -6,7 +6,7 @@ from safetensors.torch import save_file
 
 import clbench
 from clbench.conformance import properties
-from clbench.conformance.properties import Candidate, findings
+from clbench.conformance.properties import findings
 from clbench.discovery import registry
 from clbench_plugins import clbench_strategies
 from support import faulty
@@ -62,10 +62,10 @@ def test_a_broken_strategy_fails_the_property_it_breaks_and_no_other(strategy, f
     assert message in faults[failing]
 
 
-def test_a_hang_is_reported(monkeypatch):
-    monkeypatch.setattr(properties, "PROPERTIES", [Candidate.late_and_rare_classes_do_no_harm])
+def test_a_hang_fails_its_property_and_no_other():
     found = findings(faulty.HangsOnOneClass, time_limit=3)
-    assert found == {"late and rare classes do no harm": "a step did not finish in 3 s."}
+    faults = {name: fault for name, fault in found.items() if fault}
+    assert faults == {"late and rare classes do no harm": "a step did not finish in 3 s."}
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
 
 
